@@ -1,0 +1,52 @@
+"""torchvision's video ResNets, as the example of a backbone of clips."""
+
+import pickle
+from typing import Literal
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torchvision.models import get_model, get_model_weights
+
+from vidrec.errors import InputError
+from vidrec.features.backbone import Features, Preprocessing
+
+
+class VideoResNet(nn.Module):
+    """A 3-D ResNet trained on Kinetics-400.
+
+    Args:
+        weights: ``default`` downloads them, None leaves them random, or their ``.pth`` file.
+        size: ``(height, width)`` in place of the size recorded for the weights.
+    """
+
+    dim = 512
+
+    def __init__(
+        self,
+        name: Literal["r3d_18", "mc3_18", "r2plus1d_18"] = "r3d_18",
+        weights: str | None = "default",
+        size: tuple[PositiveInt, PositiveInt] | None = None,
+        clip_length: PositiveInt = 16,
+        clip_rate: PositiveFloat = 15.0,
+    ) -> None:
+        super().__init__()
+        published = get_model_weights(name).DEFAULT
+        record = published.transforms()
+        self.preprocessing = Preprocessing(
+            size or record.resize_size, record.mean, record.std, "bilinear", clip_length, clip_rate
+        )
+        try:
+            model = get_model(name, weights=published if weights == "default" else None)
+            if weights not in (None, "default"):
+                model.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
+        except (OSError, RuntimeError, pickle.UnpicklingError) as error:
+            raise InputError(
+                f"The weights of {name} did not load: {str(error)[:300]}\n"
+                f"Fetch {published.url} and give backbone.weights=FILE."
+            ) from None
+        self.body = nn.Sequential(model.stem, model.layer1, model.layer2, model.layer3, model.layer4)
+
+    def forward(self, inputs: Tensor) -> Features:
+        maps = self.body(inputs.transpose(1, 2))
+        return Features(maps, maps.mean((2, 3, 4)))

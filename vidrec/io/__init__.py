@@ -1,0 +1,1 @@
+"""Video, pictures, tables and the cache."""

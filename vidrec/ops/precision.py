@@ -1,0 +1,42 @@
+"""Choosing and applying reduced precision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+_MATRIX_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+
+
+def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """``auto`` is bfloat16 where the hardware multiplies it natively, and float32 elsewhere."""
+    if precision != "auto":
+        return {"float32": torch.float32, "bfloat16": torch.bfloat16}[precision]
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def mixed(dtype: torch.dtype, device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
+@contextmanager
+def lowered(module: nn.Module, dtype: torch.dtype) -> Iterator[None]:
+    """For inference under `mixed`: hold the weights of matrix layers in ``dtype``, channels last.
+
+    Autocast alone would convert them again for every batch. They are restored exactly afterwards.
+    """
+    layers = (layer for layer in module.modules() if isinstance(layer, _MATRIX_LAYERS))
+    originals = {p: p.data for layer in layers for p in layer.parameters(recurse=False)}
+    try:
+        for parameter, data in originals.items():
+            layout = torch.channels_last if data.ndim == 4 else torch.preserve_format
+            parameter.data = data.to(dtype, memory_format=layout)
+        yield
+    finally:
+        for parameter, data in originals.items():
+            parameter.data = data

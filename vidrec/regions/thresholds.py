@@ -1,0 +1,46 @@
+"""The thresholds of `find_segments`, chosen from tags alone."""
+
+import torch
+from torch import Tensor
+
+from vidrec.ops.bags import bag_max, owners
+
+_BETA = 0.5  # precision counts for more than recall
+
+
+def choose_thresholds(
+    curves: Tensor, lengths: Tensor, targets: Tensor, false_alarms: float = 0.02
+) -> tuple[Tensor, Tensor]:
+    """Thresholds ``(enter, extend)``, each ``(C,)``, from validation videos.
+
+    ``enter`` maximises F0.5 of "the video has a segment" against its tag, and lies in the middle
+    of the gap between two videos. All are then raised together until at most ``false_alarms`` of
+    the videos without any tag have a segment. ``extend`` lies half way between the usual score
+    without the concept and the usual peak with it, where a smoothed step crosses its true edge.
+
+    Args:
+        curves: Smoothed, calibrated logits ``(F, C)``, packed video after video.
+        lengths: Frames of each video, ``(N,)``.
+        targets: 1, 0, or -1 to ignore, ``(N, C)``.
+    """
+    owner = owners(lengths, len(curves))
+    peaks = bag_max(curves, owner, len(lengths))
+    ranked, order = peaks.masked_fill(targets < 0, -torch.inf).sort(0, descending=True)
+    hits = (targets == 1).gather(0, order).cumsum(0)
+    returned = torch.arange(1, len(peaks) + 1, device=peaks.device)[:, None]
+    below = torch.cat([ranked[1:], torch.full_like(ranked[:1], -torch.inf)])
+    quality = (hits / (returned + _BETA**2 * hits[-1])).masked_fill(ranked == below, -1)
+    best = quality.argmax(0, keepdim=True)
+    lowest, highest_left_out = ranked.gather(0, best)[0], below.gather(0, best)[0]
+    enter = torch.where(highest_left_out.isfinite(), (lowest + highest_left_out) / 2, lowest)
+    # Without examples on both sides there is nothing to choose: use a probability of a half.
+    enter = torch.where((hits[-1] > 0) & (targets == 0).any(0), enter, 0)
+
+    empty = (targets == 0).all(1)
+    excess = (peaks - enter).amax(1).masked_fill(~empty, -torch.inf).sort(descending=True).values
+    allowed = (false_alarms * empty.sum()).long().clamp(max=len(excess) - 1)
+    enter = enter + (excess.gather(0, allowed[None]) + 1e-3).clamp(min=0)
+
+    absent = curves.masked_fill(targets[owner] != 0, torch.nan).nanmedian(0).values
+    present = peaks.masked_fill(targets != 1, torch.nan).nanmedian(0).values
+    return enter, torch.fmin((absent + present) / 2, enter)
