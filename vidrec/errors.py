@@ -30,3 +30,9 @@ def unknown(kind: str, name: object, choices: Iterable[str], hint: str = "") -> 
     choices = sorted(choices)
     guess = "".join(f" Did you mean {c!r}?" for c in get_close_matches(str(name), choices, 1))
     return InputError(f"Unknown {kind} {name!r}.{guess} Choices: {', '.join(choices)}.{hint}")
+
+
+def some(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, and how many more there are."""
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if texts[most:] else "")

@@ -45,7 +45,9 @@ class VideoResNet(nn.Module):
                 f"The weights of {name} did not load: {str(error)[:300]}\n"
                 f"Fetch {published.url} and give backbone.weights=FILE."
             ) from None
-        self.body = nn.Sequential(model.stem, model.layer1, model.layer2, model.layer3, model.layer4)
+        self.body = nn.Sequential(
+            model.stem, model.layer1, model.layer2, model.layer3, model.layer4
+        )
 
     def forward(self, inputs: Tensor) -> Features:
         maps = self.body(inputs.transpose(1, 2))

@@ -1,13 +1,11 @@
 """A picture, or a folder of frames, as a source of frames."""
 
 from collections.abc import Collection
-from io import BytesIO
 from pathlib import Path
 
 import av
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
-from torch import Tensor
 
 from vidrec.errors import BadFileError
 from vidrec.io.decoder import Numbered
@@ -63,10 +61,3 @@ def read_picture(path: Path) -> np.ndarray:
         paper = Image.new("RGBA", picture.size, "white")
         picture = Image.alpha_composite(paper, picture.convert("RGBA"))
     return np.asarray(picture.convert("RGB"))
-
-
-def encode_jpeg(frame: Tensor) -> bytes:
-    """A ``uint8`` ``(3, H, W)`` frame as the bytes of a JPEG file."""
-    buffer = BytesIO()
-    Image.fromarray(frame.permute(1, 2, 0).cpu().numpy()).save(buffer, "JPEG", quality=80)
-    return buffer.getvalue()

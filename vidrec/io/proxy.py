@@ -1,6 +1,6 @@
 """Proxies: small copies of videos that are quick to read at random, for fine-tuning."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from vidrec.errors import InputError
-from vidrec.io.reader import VideoReader, open_source
+from vidrec.io.reader import VideoReader, frames_at, open_source
 from vidrec.io.scale import Scaler
 from vidrec.io.writer import write_video
 
@@ -18,17 +18,16 @@ from vidrec.io.writer import write_video
 _ENCODING = {"preset": "ultrafast", "crf": "21", "g": "4", "bf": "0", "threads": "1"}
 
 
-def proxy_length(duration: float, rate: float) -> int:
-    return max(1, round(duration * rate))
+Choose = Callable[[int], Sequence[int]]  # from a proxy's length to the numbers of frames
 
 
 def make_proxy(
-    source_path: Path, path: Path, size: tuple[int, int], interpolation: str, rate: float
+    source_path: Path, size: tuple[int, int], interpolation: str, rate: float, path: Path
 ) -> None:
     """Write a copy of a video at ``size`` and a constant ``rate``, whatever the source's are."""
     source = open_source(source_path, threads=1)
-    moments = (np.arange(proxy_length(source.duration, rate)) + 0.5) / rate
-    shown = np.searchsorted(source.times, moments, "right") - 1
+    moments = (np.arange(max(1, round(source.duration * rate))) + 0.5) / rate
+    shown = frames_at(source.times, moments)
     repeats = np.bincount(shown, minlength=len(source.times))
     scale = Scaler(size, source.orientation, interpolation)
     frames = (
@@ -41,8 +40,8 @@ def make_proxy(
 
 
 class ProxyReader(Protocol):
-    def __call__(self, path: Path, numbers: Sequence[int]) -> Tensor:
-        """The frames with these numbers, ``uint8`` ``(T, 3, H, W)``."""
+    def __call__(self, path: Path, choose: Choose) -> Tensor:
+        """The chosen frames, ``uint8`` ``(T, 3, H, W)``."""
 
 
 class DecordReader:
@@ -50,14 +49,16 @@ class DecordReader:
         if find_spec("decord") is None:
             raise InputError("decord is not installed on this platform: add reader=pyav.")
 
-    def __call__(self, path: Path, numbers: Sequence[int]) -> Tensor:
+    def __call__(self, path: Path, choose: Choose) -> Tensor:
         import decord  # late, because importing it before CUDA starts can crash
 
         # Opened for each call: an idle decord reader decodes ahead without bound.
-        frames = decord.VideoReader(str(path), num_threads=1).get_batch(list(numbers))
+        reader = decord.VideoReader(str(path), num_threads=1)
+        frames = reader.get_batch(list(choose(len(reader))))
         return torch.from_numpy(frames.asnumpy()).permute(0, 3, 1, 2)
 
 
 class PyAVReader:
-    def __call__(self, path: Path, numbers: Sequence[int]) -> Tensor:
-        return VideoReader(path, threads=1)[numbers]
+    def __call__(self, path: Path, choose: Choose) -> Tensor:
+        reader = VideoReader(path, threads=1)
+        return reader[choose(len(reader))]

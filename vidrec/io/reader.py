@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +21,11 @@ def open_source(path: Path, threads: int = 0) -> Source:
     if path.is_dir() or is_picture(path):
         return PictureFiles(path)
     return VideoFile(path, threads)
+
+
+def frames_at(times: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """The frame on show at each moment; the first or last one outside the video."""
+    return (np.searchsorted(times, moments + 1e-9, "right") - 1).clip(0)
 
 
 class VideoReader:

@@ -1,37 +1,39 @@
 """Shot boundaries from differences of colour histograms."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-_BINS = 8  # for each channel
+_GRID, _BINS = 4, 8
+_LEVELS = 32  # values are counted by their top five bits
 _REACH = 3  # frames on either side of a cut that must all differ; a shorter flash is no cut
 _NEIGHBOURS = 6  # changes on either side that a cut must stand out from
 
 
 def colour_histograms(frames: Tensor) -> Tensor:
-    """Joint RGB histograms that sum to 1: ``uint8`` ``(T, 3, H, W)`` to float32 ``(T, 512)``.
+    """Histograms of each channel in each cell of a 4 x 4 grid, which together sum to 1.
 
-    Counts are taken in bins of half the width and shared between the two nearest bins, so that a
-    flat wall drifting across a bin's edge changes the histogram a little, not wholly.
+    ``uint8`` ``(T, 3, H, W)`` to float32 ``(T, 384)``. The grid tells apart two shots of one place.
+    A pixel is shared between its two nearest bins, so that a flat wall drifting across a bin's
+    edge changes the histogram a little, not wholly.
     """
     if frames.dtype != torch.uint8 or frames.ndim != 4 or frames.shape[1] != 3:
         raise ValueError(f"frames must be uint8 (T, 3, H, W), got {frames.dtype} {frames.shape}")
-    fine = 2 * _BINS
-    red, green, blue = (frames >> 4).flatten(2).short().unbind(1)
-    codes = ((red * fine + green) * fine + blue).long()
-    counts = torch.zeros(len(frames), fine**3, device=frames.device)
-    counts.scatter_add_(1, codes, counts.new_ones(()).expand_as(codes))
-    places = ((torch.arange(fine, device=frames.device) - 0.5) / 2).clamp(0, _BINS - 1)
-    share = (1 - (places[:, None] - torch.arange(_BINS, device=frames.device)).abs()).clamp(min=0)
-    counts = counts.view(-1, fine, fine, fine)
-    for _ in range(3):
-        counts = (counts @ share).movedim(3, 1)
-    return counts.flatten(1) / codes.shape[1]
+    count, _, height, width = frames.shape
+    steps = partial(torch.arange, device=frames.device)
+    cell = (steps(height) * _GRID // height)[:, None] * _GRID + steps(width) * _GRID // width
+    codes = ((frames >> 3) + cell * _LEVELS).flatten(2)
+    counts = torch.zeros(count, 3, _GRID**2 * _LEVELS, device=frames.device)
+    counts.scatter_add_(2, codes, counts.new_ones(()).expand_as(codes))
+    places = ((steps(_LEVELS) + 0.5) * _BINS / _LEVELS - 0.5).clamp(0, _BINS - 1)
+    share = (1 - (places[:, None] - steps(_BINS)).abs()).clamp(min=0)
+    return (counts.view(count, -1, _LEVELS) @ share).flatten(1) / (3 * height * width)
 
 
 def histogram_distance(a: Tensor, b: Tensor) -> Tensor:
-    """Half the L1 distance: the share of the pixels that changed colour."""
+    """Half the L1 distance, from 0 to 1."""
     return (a - b).abs().sum(-1) / 2
 
 

@@ -1,0 +1,6 @@
+# The lightest
+part: timm
+name: resnet18.a1_in1k
+weights: default
+size: null
+summary: auto

@@ -1,0 +1,7 @@
+defaults:
+  - _job
+  - _cache
+  - _self_
+  - data: generated
+
+ckpt: null

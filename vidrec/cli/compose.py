@@ -1,0 +1,145 @@
+"""From overrides to one job, or a sweep of them, through Hydra."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from datetime import datetime
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import hydra
+import yaml
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from vidrec.cli.arguments import Arguments, parse_arguments, quote
+from vidrec.errors import InputError, unknown
+from vidrec.jobs.folder import AlreadyDoneError, flatten, visible_names
+
+_FUNCTIONS = {"train": "train", "eval": "evaluate", "predict": "predict"}
+_SWEEP_RECORD = "multirun.yaml"  # Hydra's
+_HELP = "vidrec {} [-m] [--config FILE] [--config-dir DIR] key=value ...\n\n{}$CONFIG"
+
+
+def config_folder() -> Path:
+    package = Path(__file__).resolve().parents[1]
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def compose_and_run(command: str, typed: Sequence[str]) -> None:
+    arguments = parse_arguments(typed)
+    if command != "train" and any(o.startswith("experiment=") for o in arguments.overrides):
+        raise InputError(
+            f"`{command}` takes the experiment from its checkpoint: give ckpt=FILE, without "
+            "experiment=. `vidrec train` makes one."
+        )
+    out = arguments.out or Path("runs", f"{datetime.now():%Y-%m-%d_%H-%M-%S-%f}"[:-3]).absolute()
+    if arguments.sweeps:
+        _check_sweep_folder(out, arguments)
+    groups = ("experiment", "data", "backbone", "pooling", "fusion", "reader", "logger")
+    shown = {"train": groups, "eval": ("data",), "predict": ()}[command]
+    choices = "".join(f"{g}={'|'.join(_options(g, arguments))}\n" for g in shown)
+    plumbing = [
+        "hydra.run.dir=.",
+        "hydra.output_subdir=null",
+        "hydra.job.chdir=false",
+        f"hydra.sweep.dir={quote(out)}",
+        f"hydra.help.template={quote(_HELP.format(command, choices + chr(10) * bool(choices)))}",
+        "hydra/job_logging=none",
+        "hydra/hydra_logging=none",
+    ]
+    primary = arguments.config or config_folder() / f"{command}.yaml"
+    entry = hydra.main(str(primary.parent), primary.stem, version_base="1.3")(
+        _Job(command, out).run
+    )
+    argv = [f"vidrec {command}", *arguments.flags, *plumbing, *arguments.overrides]
+    # HYDRA_FULL_ERROR makes Hydra raise errors in place of printing their stack.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    typed_argv, sys.argv = sys.argv, argv
+    try:
+        entry()
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise _explain(error, primary, arguments) from None
+    finally:
+        sys.argv = typed_argv
+
+
+class _Job:
+    def __init__(self, command: str, out: Path) -> None:
+        self._function, self._out = _FUNCTIONS[command], out
+
+    def run(self, composed: DictConfig) -> None:
+        config: Any = OmegaConf.to_container(composed, resolve=True)
+        state = HydraConfig.get()
+        in_sweep = state.mode is not None and state.mode.name == "MULTIRUN"
+        config["out"] = str(self._out / str(state.job.num) if in_sweep else self._out)
+        if in_sweep:
+            print(f"Job {state.job.num}: {' '.join(state.overrides.task)}", flush=True)
+        job = getattr(import_module(f"vidrec.jobs.{self._function}"), self._function)
+        try:
+            job(config)
+        except AlreadyDoneError:
+            if not in_sweep:
+                raise
+            print("Already finished.", flush=True)
+
+
+def _check_sweep_folder(out: Path, arguments: Arguments) -> None:
+    if not visible_names(out):
+        return
+    record = out / _SWEEP_RECORD
+    earlier = yaml.safe_load(record.read_bytes()) if record.is_file() else None
+    settings = [o for o in arguments.overrides if not o.lstrip("+~").startswith("hydra")]
+    is_same = earlier is not None and earlier["hydra"]["overrides"]["task"] == settings
+    has_runs = earlier is None or any(out.glob("*/[!.]*"))
+    if has_runs and not is_same:
+        raise InputError(
+            f"out={out} holds something other than this sweep. Choose another out=, as nothing is "
+            "ever overwritten."
+        )
+
+
+def _options(group: str, arguments: Arguments) -> list[str]:
+    folders = [folder / group for folder in (config_folder(), arguments.config_dir) if folder]
+    return sorted({path.stem for folder in folders for path in folder.glob("[!_]*.yaml")})
+
+
+def _explain(error: Exception, primary: Path, arguments: Arguments) -> InputError:
+    message = str(error)
+    if isinstance(error, MissingConfigException) and "/" in (error.missing_cfg_file or ""):
+        group, _, name = str(error.missing_cfg_file).partition("/")
+        hint = " For any other timm model: backbone=timm backbone.name=NAME."
+        if options := _options(group, arguments):
+            return unknown(group, name, options, hint * (group == "backbone"))
+    if match := re.match(r"Could not override '([\w.]+)'", message):
+        return _unknown_key(match[1], primary, arguments)
+    if message.startswith("Ambiguous value"):
+        return InputError(f"{message.splitlines()[0]}. Add -m to sweep, or write a list as [a,b].")
+    if override := getattr(error, "override", None):
+        return InputError(
+            f"Cannot read {override}. Put a value with special characters in \"'…'\"."
+        )
+    return InputError(message.partition("\nConfig search path")[0].strip())
+
+
+def _unknown_key(key: str, primary: Path, arguments: Arguments) -> InputError:
+    """Name the settings beside the wrong one, given the groups that were chosen."""
+    groups = [o for o in arguments.overrides if _options(o.partition("=")[0], arguments)]
+    chosen = [o.partition(",")[0] for o in groups if not o.startswith(f"{key}=")]
+    if arguments.config_dir:
+        chosen.append(f"hydra.searchpath=[{quote(arguments.config_dir)}]")
+    hydra.core.global_hydra.GlobalHydra.instance().clear()
+    with hydra.initialize_config_dir(str(primary.parent), version_base="1.3"):
+        try:
+            config: Any = OmegaConf.to_container(hydra.compose(primary.stem, chosen))
+        except HydraException:
+            config = OmegaConf.to_container(hydra.compose(primary.stem))
+    keys = [name for name, _ in flatten(config)]
+    section = key.partition(".")[0]
+    beside = [name for name in keys if name.startswith(f"{section}.")]
+    hint = " Some belong to one layout, chosen with data=." * (section == "data")
+    return unknown("setting", key, beside or {name.partition(".")[0] for name in keys}, hint)

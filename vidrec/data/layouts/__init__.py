@@ -1,0 +1,1 @@
+"""One function for each way that tagged media is laid out on disk."""

@@ -1,0 +1,1 @@
+"""Whole jobs: the processes, the output folder, and the stages in their order."""

@@ -1,0 +1,101 @@
+"""Measure a trained detector on a data set."""
+
+import json
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from vidrec.data.samples import Sample, concepts_of
+from vidrec.data.split import groups_of, with_test_split
+from vidrec.errors import InputError, some, unknown
+from vidrec.io.files import write_text
+from vidrec.io.tables import write_rows
+from vidrec.jobs.checkpoint import load
+from vidrec.jobs.inputs import Inputs
+from vidrec.jobs.pages import write_evaluation_page
+from vidrec.jobs.results import write_detections
+from vidrec.jobs.run import Run, run_job
+from vidrec.jobs.settings import EvalSettings
+from vidrec.ops.precision import choose_dtype
+from vidrec.tasks.concepts import Concepts
+from vidrec.tasks.scoring import score
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(config: Mapping[str, Any]) -> None:
+    run_job(_evaluate, EvalSettings, config)
+
+
+def _evaluate(settings: EvalSettings, run: Run) -> None:
+    task, data = load(settings.ckpt, run.ranks.device), settings.data
+    if data.fold is None and data.layout == task.provenance["layout"]:
+        data.fold = task.provenance["fold"]  # any other fold's test holds its training videos
+    dtype = choose_dtype(settings.trainer.precision, run.ranks.device)
+    inputs = Inputs(data, settings.cache.open(), run.ranks, dtype)
+    samples, subset = inputs.samples(task.concepts), data.subset or "test"
+    given = {sample.split for sample in samples}
+    if subset in ("test", "train") and not given & {"val", "test"}:
+        samples = _split_by_use(samples, set(task.provenance["files"]))
+    elif subset == "test":
+        samples = with_test_split(samples, data.test_share, data.seed)
+    evaluate_on(task, select_subset(samples, subset), subset, inputs, run)
+
+
+def _split_by_use(samples: list[Sample], used: set[str]) -> list[Sample]:
+    """Without a given split, the test is every group that the detector has never met.
+
+    On its own data that is the split that training made, even if files have been added since.
+    """
+    groups = groups_of(samples).tolist()
+    met = {group for group, s in zip(groups, samples, strict=True) if s.fingerprint in used}
+    return [
+        replace(sample, split="train" if group in met else "test")
+        for group, sample in zip(groups, samples, strict=True)
+    ]
+
+
+def select_subset(samples: list[Sample], subset: str) -> list[Sample]:
+    chosen = [sample for sample in samples if subset in ("all", sample.split)]
+    if not chosen:
+        parts = {sample.split for sample in samples if sample.split} | {"all"}
+        hint = " The detector learned from every one of these files." * (subset == "test")
+        raise unknown("data.subset", subset, parts, hint)
+    return chosen
+
+
+def evaluate_on(task: Concepts, samples: list[Sample], name: str, inputs: Inputs, run: Run) -> None:
+    """Write ``metrics.json``, the detections and the report."""
+    labels = concepts_of(samples)
+    if labels and not set(labels) & set(task.concepts):
+        raise InputError(
+            f"The data's labels ({some(labels)}) are not the detector's ({some(task.concepts)})."
+        )
+    if foreign := [label for label in labels if label not in task.concepts]:
+        log.warning(f"Not trained, so these count as none of the concepts: {', '.join(foreign)}.")
+    if absent := [concept for concept in task.concepts if concept not in labels]:
+        log.warning(f"No {name} video shows these, so mAP leaves them out: {', '.join(absent)}.")
+    used = set(task.provenance["files"])
+    if known := sum(sample.fingerprint in used for sample in samples):
+        log.warning(
+            f"{known} of these {len(samples)} files were used in training or validation, so the "
+            "figures are higher than new footage will give."
+        )
+    detections = [task.decide(v) for v in inputs.logits(samples, task.members, task.sampling)]
+    samples = inputs.usable(samples)
+    if not samples:
+        raise InputError(f"No {name} file can be read.")
+
+    def write() -> None:
+        scores = score(task.concepts, samples, detections, inputs.judgements)
+        if inputs.skipped:
+            scores.metrics["skipped_files"] = len(inputs.skipped)
+        write_detections(run.out, detections, inputs.skipped)
+        write_rows(run.out / "concepts.csv", *scores.table())
+        write_text(run.out / "metrics.json", json.dumps(scores.metrics, indent=2) + "\n")
+        write_evaluation_page(task, name, samples, detections, scores, run)
+        figures = ", ".join(f"{key} {value:.4g}" for key, value in scores.metrics.items())
+        print(f"On {len(samples)} {name} files: {figures}", flush=True)
+
+    run.ranks.first(write)

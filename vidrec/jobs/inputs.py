@@ -1,0 +1,101 @@
+"""Getting a job its samples and their vectors, with every bad file accounted for."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from vidrec.data.dataset import check_files, read_samples
+from vidrec.data.judgements import read_judgements
+from vidrec.data.samples import DataSettings, Sample
+from vidrec.data.scan import Sampling
+from vidrec.errors import BadFileError, InputError, list_bad_files
+from vidrec.features.backbone import Network
+from vidrec.io.cache import Cache
+from vidrec.jobs.ranks import Ranks
+from vidrec.tasks.concepts import Member
+from vidrec.tasks.extraction import Extraction, cached_vectors
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Inputs:
+    """All processes must call the same methods in the same order, and all get the same results."""
+
+    settings: DataSettings
+    cache: Cache
+    ranks: Ranks
+    dtype: torch.dtype
+    skipped: list[BadFileError] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        path = self.settings.judgements
+        self.judgements = read_judgements(path) if path else {}
+
+    def samples(self, concepts: Sequence[str] = ()) -> list[Sample]:
+        """Everything that the data set lists, once each file is known to open."""
+        good, bad = self.ranks.first(
+            lambda: check_files(read_samples(self.settings, self.cache, concepts), self.cache)
+        )
+        self.reject(bad)
+        if not good:
+            raise InputError(f"No file of data.root={self.settings.root} can be read.")
+        return good
+
+    def reject(self, errors: list[BadFileError]) -> None:
+        if errors and not self.settings.skip_bad:
+            advice = "Mend or remove them, or add data.skip_bad=true to go on without them."
+            raise InputError(f"{list_bad_files(errors)}\n{advice}")
+        if errors:
+            log.warning(f"Skipped, as asked. {list_bad_files(errors)}")
+            self.skipped += errors
+
+    def usable(self, samples: Sequence[Sample]) -> list[Sample]:
+        skipped = {error.path for error in self.skipped}
+        return [sample for sample in samples if sample.path not in skipped]
+
+    def vectors(
+        self,
+        samples: Sequence[Sample],
+        network: Network,
+        sampling: Sampling,
+        reduce: Callable[[Extraction], Tensor] = lambda video: video.rows,
+    ) -> dict[Path, Extraction]:
+        paths = self.ranks.share([sample.path for sample in self.usable(samples)])
+        mine = [
+            result if isinstance(result, BadFileError) else replace(result, rows=reduce(result))
+            for result in cached_vectors(paths, network, sampling, self.dtype, self.cache)
+        ]
+        results = self.ranks.gather(mine)
+        self.reject([result for result in results if isinstance(result, BadFileError)])
+        return {result.path: result for result in results if isinstance(result, Extraction)}
+
+    def logits(
+        self,
+        samples: Sequence[Sample],
+        members: Sequence[Member],
+        sampling: Sampling,
+        held_out: bool = False,
+    ) -> list[Extraction]:
+        """Frame logits ``(T, C, M)`` of each usable sample.
+
+        With ``held_out``, a file that a member learned from is scored by the head that did not.
+        """
+        fingerprints = {sample.path: sample.fingerprint for sample in samples}
+
+        def score(member: Member) -> dict[Path, Extraction]:
+            def reduce(video: Extraction) -> Tensor:
+                fold = member.folds.get(fingerprints[video.path]) if held_out else None
+                return member(video.rows, fold).cpu()
+
+            return self.vectors(samples, member.network, sampling, reduce)
+
+        each = [score(member) for member in members]
+        return [
+            replace(each[0][s.path], rows=torch.stack([found[s.path].rows for found in each], 2))
+            for s in self.usable(samples)
+        ]

@@ -1,0 +1,104 @@
+"""What every job does around its own work: plug-ins, processes, messages, the ``out`` folder."""
+
+import ctypes
+import logging
+import platform
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from vidrec import parts
+from vidrec.errors import InputError
+from vidrec.jobs.folder import RunFolder
+from vidrec.jobs.ranks import Ranks, launch
+from vidrec.jobs.settings import Settings, parse
+
+log = logging.getLogger("vidrec")
+
+
+@dataclass
+class Run:
+    out: Path
+    ranks: Ranks
+    notes: list[str] = field(default_factory=list)  # every warning so far, for the report
+
+
+# The work may return an error: its results stand, but the job must end as a failure.
+Work = Callable[[Settings, Run], InputError | None]
+
+
+def run_job(work: Work[Settings], kind: type[Settings], config: Mapping[str, Any]) -> None:
+    settings = parse(kind, config)
+    launch(partial(_in_each_process, work, settings, dict(config)), settings.trainer)
+
+
+def _in_each_process(work: Work[Settings], settings: Settings, config: dict[str, Any]) -> None:
+    _reuse_freed_memory()
+    with _quiet_libraries():
+        parts.import_plugins(settings.plugins)
+        ranks = Ranks(settings.trainer)
+        run = Run(ranks.first(lambda: settings.out), ranks)  # a default differs between processes
+        folder = RunFolder(run.out, config)
+        try:
+            ranks.first(folder.claim)
+            try:
+                with _messages(run, settings.progress):
+                    failure = work(settings, run)
+            except InputError:
+                if ranks.rank == 0:
+                    folder.abandon()
+                raise
+            ranks.first(folder.finish)
+        finally:
+            folder.release()
+    if ranks.rank == 0:
+        print(f"Report: {run.out / 'report.html'}", flush=True)
+    if failure:
+        raise failure
+
+
+@contextmanager
+def _messages(run: Run, progress: bool) -> Iterator[None]:
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            is_note = record.levelno >= logging.WARNING
+            if is_note:
+                run.notes.append(record.getMessage())
+            tqdm.write("Note: " * is_note + record.getMessage(), sys.stderr)
+
+    handler, before = Handler(), (log.level, log.propagate)
+    log.addHandler(handler)
+    log.setLevel(logging.ERROR if run.ranks.rank else logging.INFO if progress else logging.WARNING)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(before[0])
+        log.propagate = before[1]
+
+
+@contextmanager
+def _quiet_libraries() -> Iterator[None]:
+    """Hide Lightning's advice, which is about choices that this package has already made."""
+    for name in ("pytorch_lightning", "lightning_fabric", "lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="(pytorch_lightning|lightning_fabric)")
+        warnings.filterwarnings("ignore", message=".*find_unused_parameters")
+        yield
+
+
+def _reuse_freed_memory() -> None:
+    """glibc returns each large tensor to the system, and faulting it in again is slow."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)

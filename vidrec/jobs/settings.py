@@ -1,0 +1,112 @@
+"""The plain dict that a job receives, checked. configs/ explains each setting."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+
+from vidrec.data.samples import DataSettings
+from vidrec.errors import InputError
+from vidrec.io.cache import Cache
+from vidrec.ops.precision import Precision
+from vidrec.tasks.tag_learning import TuningSettings
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class CacheSettings(_Strict):
+    dir: Path | None = None
+    limit_gb: PositiveFloat = 20.0
+
+    def open(self) -> Cache:
+        return Cache(self.dir, self.limit_gb)
+
+
+class TrainerSettings(_Strict):
+    accelerator: Literal["auto", "cpu", "gpu", "cuda"] = "auto"
+    devices: PositiveInt | Literal["auto"] = 1
+    strategy: Literal["auto", "ddp"] = "auto"
+    precision: Precision = "auto"
+    max_epochs: PositiveInt | None = None
+    workers: NonNegativeInt | None = None
+    gradient_clip_val: PositiveFloat | None = None
+
+
+class HeadSettings(_Strict):
+    folds: int = Field(5, ge=2)
+    l2: list[NonNegativeFloat] = Field([1.0, 0.1, 0.01], min_length=1)
+    lr: PositiveFloat = 0.05
+    batch_size: PositiveInt = 128
+
+
+class ModelSettings(_Strict):
+    frozen: bool = True
+    members: list[Path] = []
+    sample_rate: PositiveFloat = 2.0
+    min_samples: PositiveInt = 4
+    false_alarms: float = Field(0.02, ge=0, le=1)
+    head: HeadSettings = HeadSettings()
+    finetune: TuningSettings = TuningSettings()
+
+
+class JobSettings(_Strict):
+    out: Path
+    plugins: list[str] = []
+    trainer: TrainerSettings = TrainerSettings()
+    progress: bool = True
+
+
+class TrainSettings(JobSettings):
+    task: Literal["concepts"]
+    seed: NonNegativeInt = 0
+    cache: CacheSettings = CacheSettings()
+    data: DataSettings
+    model: ModelSettings = ModelSettings()
+    backbone: dict[str, Any]
+    pooling: dict[str, Any]
+    fusion: dict[str, Any]
+    reader: dict[str, Any]
+    logger: Literal["csv", "tensorboard", "none"] = "csv"
+
+
+class EvalSettings(JobSettings):
+    ckpt: Path
+    cache: CacheSettings = CacheSettings()
+    data: DataSettings
+
+
+class PredictSettings(JobSettings):
+    ckpt: Path
+    input: Path
+    frames: bool = False
+
+
+Settings = TypeVar("Settings", bound=JobSettings)
+
+
+def parse(kind: type[Settings], config: Mapping[str, Any]) -> Settings:
+    try:
+        return kind.model_validate(config)
+    except ValidationError as error:
+        problems: dict[str, str] = {}
+        for problem in error.errors():
+            key = ".".join(p for p in problem["loc"] if isinstance(p, str) and p.isidentifier())
+            if problem["type"] == "extra_forbidden":
+                problems[key] = f"There is no setting {key}."
+            elif problem["type"] == "missing" or problem["input"] is None:
+                problems[key] = f"This job needs {key}=…"
+            else:
+                problems.setdefault(key, f"{key}={problem['input']}: {problem['msg']}.")
+        raise InputError("\n".join(problems.values())) from None

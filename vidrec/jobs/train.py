@@ -1,0 +1,111 @@
+"""Train concept detectors, choose their decisions on validation data, and test them."""
+
+import json
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from vidrec import parts
+from vidrec.data.samples import Sample, concepts_of, targets_of
+from vidrec.data.scan import Sampling
+from vidrec.data.split import ALWAYS_TRAIN, warn_of_leaks, with_test_split
+from vidrec.errors import InputError, some
+from vidrec.features.backbone import Network
+from vidrec.io.files import write_text
+from vidrec.io.tables import write_rows
+from vidrec.jobs.checkpoint import save
+from vidrec.jobs.evaluate import evaluate_on, select_subset
+from vidrec.jobs.inputs import Inputs
+from vidrec.jobs.members import Training, earlier_members
+from vidrec.jobs.run import Run, run_job
+from vidrec.jobs.settings import TrainSettings
+from vidrec.ops.precision import choose_dtype
+from vidrec.tasks.concepts import Concepts
+from vidrec.tasks.scoring import score
+
+log = logging.getLogger(__name__)
+
+
+def train(config: Mapping[str, Any]) -> None:
+    run_job(_train, TrainSettings, config)
+
+
+def _train(settings: TrainSettings, run: Run) -> None:
+    model, data, device = settings.model, settings.data, run.ranks.device
+    torch.manual_seed(settings.seed)
+    pooling = parts.build("pooling", settings.pooling)
+    parts.build("fusion", settings.fusion)  # a wrong setting should fail before the long work
+    if model.members:
+        members, concepts, used = earlier_members(settings)
+    else:
+        network, concepts, used = Network(settings.backbone).to(device), [], set()
+
+    dtype = choose_dtype(settings.trainer.precision, device)
+    inputs = Inputs(data, settings.cache.open(), run.ranks, dtype)
+    samples = with_test_split(inputs.samples(concepts), data.test_share, data.seed)
+    warn_of_leaks(samples)
+    evaluated = select_subset(samples, data.subset or "test")
+    concepts = concepts or _learnable_concepts(samples)
+    sampling = Sampling(model.sample_rate, model.min_samples)
+    if not model.members:
+        training = Training(settings, run, inputs, samples, concepts, sampling, pooling)
+        members = [training.frozen(network) if model.frozen else training.fine_tuned(network)]
+
+    used |= {sample.fingerprint for sample in samples if sample.split != "test"}
+    provenance = {"layout": data.layout, "fold": data.fold, "files": sorted(used)}
+    task = Concepts(concepts, members, settings.pooling, settings.fusion, sampling, provenance)
+    validation = _fit_decisions(task.to(device), samples, inputs, model.false_alarms)
+
+    def write() -> None:
+        save(task, run.out / "model.ckpt")
+        write_text(run.out / "validation.json", json.dumps(validation, indent=2) + "\n")
+        rows = [
+            (str(sample.path), label, sample.split, sample.group or "")
+            for sample in inputs.usable(samples)
+            for label in sorted(sample.labels) or [""]
+        ]
+        write_rows(run.out / "split.csv", ["path", "label", "split", "group"], rows)
+
+    run.ranks.first(write)
+    evaluate_on(task, evaluated, data.subset or "test", inputs, run)
+
+
+def _learnable_concepts(samples: list[Sample]) -> list[str]:
+    learning = [sample for sample in samples if sample.split not in ("val", "test")]
+    concepts = concepts_of(learning)
+    if not concepts:
+        raise InputError("The data has no tagged video to train on.")
+    negatives = (targets_of(learning, concepts) == 0).sum(0).tolist()
+    if everywhere := [c for c, count in zip(concepts, negatives, strict=True) if not count]:
+        raise InputError(
+            f"Every training video is tagged {some(everywhere)}, so there is nothing to tell it "
+            "from. Add videos without it: a folder named background, or rows with an empty label."
+        )
+    return concepts
+
+
+def _fit_decisions(
+    task: Concepts, samples: list[Sample], inputs: Inputs, false_alarms: float
+) -> dict[str, float]:
+    """Fit on the videos that every member can score unseen. Returns the metrics on those."""
+    side = "val" if any(sample.split == "val" for sample in samples) else "train"
+    held = [
+        sample
+        for sample in samples
+        if (sample.split or "train") == side
+        and all(member.folds.get(sample.fingerprint) != ALWAYS_TRAIN for member in task.members)
+    ]
+    videos = inputs.logits(held, task.members, task.sampling, held_out=True)
+    held = inputs.usable(held)
+    targets = targets_of(held, task.concepts)
+    seen = ((targets == 1).any(0) & (targets == 0).any(0)).tolist()
+    if unseen := [concept for concept, ok in zip(task.concepts, seen, strict=True) if not ok]:
+        log.warning(
+            f"Too rare to validate, so detected at a probability of 0.5: {', '.join(unseen)}."
+        )
+    if not any(seen):
+        return {}
+    task.fit_decisions(videos, targets, false_alarms)
+    return score(task.concepts, held, [task.decide(video) for video in videos]).metrics

@@ -1,0 +1,1 @@
+"""Lightning modules that join methods into jobs."""

@@ -1,0 +1,198 @@
+"""A trained concept detector: networks, fusion, calibration and segments."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from vidrec import parts
+from vidrec.data.scan import Sampling
+from vidrec.errors import BadFileError
+from vidrec.features.backbone import Network
+from vidrec.io.files import is_picture
+from vidrec.io.thumbnails import Thumbnails
+from vidrec.learn import Calibration, fit_fusion_weights
+from vidrec.ops.precision import Precision, choose_dtype
+from vidrec.regions import Timeline, choose_thresholds, find_segments
+from vidrec.regions.segments import smooth
+from vidrec.tasks.extraction import Extraction, extract
+
+
+class Segment(NamedTuple):
+    start: float  # seconds
+    end: float
+    label: str
+    score: float  # the probability at its best moment
+    sample: int  # which of the sampled frames that is
+
+
+@dataclass
+class Detection:
+    """What was found in one video or picture. All scores are probabilities."""
+
+    path: Path
+    scores: dict[str, float]
+    segments: list[Segment]  # by start; none for a picture
+    detected: Tensor  # (C,) whether each concept passes its threshold anywhere
+    frame_scores: Tensor  # (T, C) of the sampled frames
+    numbers: Tensor  # (T,) which frames those are
+    timeline: Timeline
+    thumbnails: Thumbnails | None = None
+
+
+class Member(nn.Module):
+    """One network with a linear head for each validation fold. It predicts with their mean.
+
+    ``folds`` maps the fingerprint of each file that it learned from to the one head that did not
+    see the file, or to -1. A later fusion needs that to find scores that are truly held out.
+    """
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, network: Network, weight: Tensor, bias: Tensor, folds: dict[str, int]):
+        super().__init__()
+        self.network, self.folds = network, folds
+        self.register_buffer("weight", weight)  # (folds, C, D)
+        self.register_buffer("bias", bias)
+
+    def forward(self, vectors: Tensor, fold: int | None = None) -> Tensor:
+        vectors = vectors.to(self.weight.device)
+        if fold is None:
+            return F.linear(vectors, self.weight.mean(0), self.bias.mean(0))
+        return F.linear(vectors, self.weight[fold], self.bias[fold])
+
+
+class Concepts(LightningModule):
+    """Says which concepts a video shows, and when.
+
+    Attributes:
+        concepts: Their names, in the order of every tensor's last axis.
+        provenance: The layout and fold of the training data, and the fingerprints of every file
+            that was trained or validated on.
+    """
+
+    weights: Tensor
+    enter: Tensor
+    extend: Tensor
+
+    def __init__(
+        self,
+        concepts: Sequence[str],
+        members: Sequence[Member],
+        pooling: parts.Spec,
+        fusion: parts.Spec,
+        sampling: Sampling,
+        provenance: dict[str, Any],
+    ) -> None:
+        super().__init__()
+        self.concepts, self.sampling, self.provenance = list(concepts), sampling, provenance
+        self.members: Any = nn.ModuleList(members)
+        self._specs = {"pooling": dict(pooling), "fusion": dict(fusion)}
+        self.pooling, self.fusion = parts.build("pooling", pooling), parts.build("fusion", fusion)
+        self.calibration = Calibration(len(concepts))
+        self.register_buffer("weights", torch.full((len(members),), 1 / len(members)))
+        self.register_buffer("enter", torch.zeros(len(concepts)))
+        self.register_buffer("extend", torch.zeros(len(concepts)))
+        self.eval()
+
+    def forward(self, scores: Tensor, lengths: Tensor) -> Tensor:
+        """From the members' packed frame logits ``(F, C, M)`` to calibrated video logits."""
+        return self.calibration(self.fusion(scores, lengths, self.weights, self.pooling))
+
+    def fit_decisions(self, held_out: Sequence[Extraction], targets: Tensor, alarms: float) -> None:
+        """Fit fusion weights, calibration and thresholds to held-out logits ``(T, C, M)``."""
+        scores = torch.cat([video.rows for video in held_out]).to(self.device)
+        lengths = torch.tensor([len(video.rows) for video in held_out], device=self.device)
+        targets = targets.to(self.device)
+        if len(self.members) > 1:
+            self.weights = fit_fusion_weights(scores, lengths, targets, self.fusion, self.pooling)
+        self.calibration.fit(self.fusion(scores, lengths, self.weights, self.pooling), targets)
+        curves = [smooth(self._frame_logits(v), v.timeline.shots()) for v in held_out]
+        packed = torch.cat(curves).to(self.device)
+        self.enter, self.extend = choose_thresholds(packed, lengths, targets, alarms)
+
+    @torch.no_grad()
+    def decide(self, video: Extraction) -> Detection:
+        """From one file's logits ``(T, C, M)`` to its scores and segments."""
+        length = torch.tensor([len(video.rows)], device=self.device)
+        scores = self(video.rows.to(self.device), length)[0].double().sigmoid().tolist()
+        logits = self._frame_logits(video)
+        found = find_segments(logits, video.timeline, self.enter.cpu(), self.extend.cpu())
+        detected = torch.zeros_like(logits[0], dtype=torch.bool).index_fill(0, found.concept, True)
+        columns = found._replace(score=found.score.double().sigmoid())
+        segments = [
+            Segment(start, end, self.concepts[concept], score, sample)
+            for start, end, concept, score, sample in zip(*map(Tensor.tolist, columns), strict=True)
+        ]
+        return Detection(
+            video.path,
+            dict(zip(self.concepts, scores, strict=True)),
+            [] if is_picture(video.path) else sorted(segments),
+            detected,
+            logits.sigmoid(),
+            video.numbers,
+            video.timeline,
+            video.thumbnails,
+        )
+
+    def predict(self, path: str | PathLike[str], precision: Precision = "auto") -> Detection:
+        """Scores and segments of one video, picture or folder of frames."""
+        (result,) = self.predict_all([Path(path).absolute()], precision)
+        if isinstance(result, BadFileError):
+            raise result
+        return result
+
+    def predict_all(
+        self, paths: Sequence[Path], precision: Precision = "auto", thumbnails: bool = False
+    ) -> Iterator[Detection | BadFileError]:
+        """One result for each path, in order. A bad file gives its error and stops nothing."""
+
+        def score(vectors: list[Tensor]) -> Tensor:
+            return torch.stack([m(v) for m, v in zip(self.members, vectors, strict=True)], 2)
+
+        networks = [member.network for member in self.members]
+        dtype = choose_dtype(precision, self.device)
+        for result in extract(paths, networks, self.sampling, dtype, score, thumbnails):
+            yield result if isinstance(result, BadFileError) else self.decide(result)
+
+    def _frame_logits(self, video: Extraction) -> Tensor:
+        return self.calibration(video.rows.to(self.device) @ self.weights).cpu()
+
+    def describe(self) -> dict[str, Any]:
+        """Plain values that `rebuild` needs, beside the state dict."""
+        return {
+            "concepts": self.concepts,
+            "members": [{**m.network.describe(), "folds": m.folds} for m in self.members],
+            **self._specs,
+            "sampling": asdict(self.sampling),
+            "provenance": self.provenance,
+        }
+
+    @classmethod
+    def rebuild(cls, description: dict[str, Any], state: dict[str, Tensor]) -> Self:
+        members = [
+            Member(
+                Network.rebuild(member),
+                state[f"members.{place}.weight"],
+                state[f"members.{place}.bias"],
+                member["folds"],
+            )
+            for place, member in enumerate(description["members"])
+        ]
+        task = cls(
+            description["concepts"],
+            members,
+            description["pooling"],
+            description["fusion"],
+            Sampling(**description["sampling"]),
+            description["provenance"],
+        )
+        task.load_state_dict(state)
+        return task
