@@ -11,6 +11,7 @@ from typing import Any
 
 import hydra
 import yaml
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
@@ -132,7 +133,7 @@ def _unknown_key(key: str, primary: Path, arguments: Arguments) -> InputError:
     chosen = [o.partition(",")[0] for o in groups if not o.startswith(f"{key}=")]
     if arguments.config_dir:
         chosen.append(f"hydra.searchpath=[{quote(arguments.config_dir)}]")
-    hydra.core.global_hydra.GlobalHydra.instance().clear()
+    GlobalHydra.instance().clear()
     with hydra.initialize_config_dir(str(primary.parent), version_base="1.3"):
         try:
             config: Any = OmegaConf.to_container(hydra.compose(primary.stem, chosen))

@@ -1,5 +1,6 @@
 """The demo's data: video files of random scenes, and a table like the one a user would write."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -59,3 +60,7 @@ def _frames(scene: Scene, name: str, boxes: Rows) -> Iterator[Tensor]:
             if scene.things[place].name in CONCEPTS:
                 boxes.append([name, number, scene.things[place].name, *box])
         yield truth.frame
+
+
+if __name__ == "__main__":  # footage that the demo's detector has not seen
+    write_scenes(Path(sys.argv[1]), generated_scenes(8, seed=1))

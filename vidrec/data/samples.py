@@ -33,11 +33,11 @@ class DataSettings(BaseModel):
     fold: PositiveInt | None = None
     group: str | None = None
     subset: Literal["train", "val", "test", "all"] | None = None
-    test_share: float = Field(0.2, gt=0, lt=1)
+    test_share: float = Field(default=0.2, gt=0, lt=1)
     seed: NonNegativeInt = 0
     judgements: Path | None = None
     skip_bad: bool = False
-    videos: int = Field(72, ge=24)
+    videos: int = Field(default=72, ge=24)
 
 
 class Span(NamedTuple):

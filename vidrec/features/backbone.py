@@ -98,7 +98,7 @@ class Network(nn.Module):
     @classmethod
     def rebuild(cls, description: dict[str, Any]) -> Self:
         stored = description["preprocessing"]
-        settings = {key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()}
+        settings: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()}
         return cls(_without_weights(description["backbone"]), Preprocessing(**settings))
 
     def digest(self) -> str:

@@ -45,16 +45,17 @@ class TimmBackbone(nn.Module):
         if weights not in (None, "default"):
             options["pretrained_cfg_overlay"] = {"file": str(_weights_file(Path(weights)))}
         try:
-            self.model: Any = timm.create_model(name, weights is not None, num_classes=0, **options)
+            model: Any = timm.create_model(name, weights is not None, num_classes=0, **options)
         except (OSError, RuntimeError) as error:
             raise InputError(
                 f"The weights of {name} did not load: {str(error)[:300]}\n"
                 "Without internet access, give backbone.weights=FILE_OR_FOLDER."
             ) from None
+        self.model = model
         self._prefix = getattr(self.model, "num_prefix_tokens", 0)
         self._with_max = summary == "head+max" or (summary == "auto" and self._prefix > 0)
-        self._fused = [m for m in self.model.modules() if getattr(m, "fused_attn", False)]
-        self.dim = self.model.head_hidden_size + self._with_max * self.model.num_features
+        self._fused = [m for m in model.modules() if getattr(m, "fused_attn", False)]
+        self.dim = model.head_hidden_size + self._with_max * model.num_features
 
     def forward(self, inputs: Tensor) -> Features:
         # On a CPU, fused attention in bfloat16 is three times slower than two matrix products.

@@ -53,6 +53,8 @@ class VideoFile:
 
 
 class _Cursor:
+    _next: int  # the number of the frame that `_frames` gives next
+
     def __init__(self, path: Path, index: VideoIndex, threads: int) -> None:
         self.process = os.getpid()
         self._path, self._index, self._threads = path, index, threads

@@ -47,6 +47,9 @@ class VideoReader:
         InputError: The file is missing, empty, cut off, damaged, or not a video.
     """
 
+    height: int
+    width: int
+
     def __init__(
         self, path: str | PathLike[str], size: tuple[int, int] | None = None, threads: int = 0
     ) -> None:

@@ -81,7 +81,7 @@ class _Bar(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._bar = progress(
-            None, "Training", trainer.num_training_batches * trainer.max_epochs, "step"
+            None, "Training", trainer.num_training_batches * (trainer.max_epochs or 1), "step"
         )
         self._bar.update(trainer.global_step)
 

@@ -140,8 +140,8 @@ class Training:
         self, heads: HeadGrid, vectors: Sequence[Tensor], targets: Tensor, folds: np.ndarray
     ) -> int:
         """The regularisation whose held-out scores, once calibrated, have the least log loss."""
-        held, device = np.flatnonzero(folds != ALWAYS_TRAIN), heads.weight.device
-        if not len(held):
+        held, device = np.flatnonzero(folds != ALWAYS_TRAIN).tolist(), heads.weight.device
+        if not held:
             return 0
         logits = torch.cat([heads(vectors[v].to(device))[:, folds[v]] for v in held]).cpu()
         pooled = self.pooling(logits, torch.tensor([len(vectors[video]) for video in held]))

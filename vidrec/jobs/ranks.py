@@ -32,9 +32,9 @@ class Ranks:
         self._accelerator = _accelerator(settings)
         self._devices, self._nodes = _started_outside() or (1, 1)
         self.count = self._devices * self._nodes
-        strategy = self.trainer(logger=False, enable_checkpointing=False).strategy
-        strategy.setup_environment()
-        self.rank, self.device = strategy.global_rank, strategy.root_device
+        trainer = self.trainer(logger=False, enable_checkpointing=False)
+        trainer.strategy.setup_environment()
+        self.rank, self.device = trainer.global_rank, trainer.strategy.root_device
 
     def trainer(self, **options: Any) -> Trainer:
         strategy: Any = "auto"

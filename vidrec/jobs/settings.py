@@ -45,8 +45,8 @@ class TrainerSettings(_Strict):
 
 
 class HeadSettings(_Strict):
-    folds: int = Field(5, ge=2)
-    l2: list[NonNegativeFloat] = Field([1.0, 0.1, 0.01], min_length=1)
+    folds: int = Field(default=5, ge=2)
+    l2: list[NonNegativeFloat] = Field(default=[1.0, 0.1, 0.01], min_length=1)
     lr: PositiveFloat = 0.05
     batch_size: PositiveInt = 128
 
@@ -56,7 +56,7 @@ class ModelSettings(_Strict):
     members: list[Path] = []
     sample_rate: PositiveFloat = 2.0
     min_samples: PositiveInt = 4
-    false_alarms: float = Field(0.02, ge=0, le=1)
+    false_alarms: float = Field(default=0.02, ge=0, le=1)
     head: HeadSettings = HeadSettings()
     finetune: TuningSettings = TuningSettings()
 

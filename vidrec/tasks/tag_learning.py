@@ -31,8 +31,8 @@ class TuningSettings(BaseModel):
     weight_decay: NonNegativeFloat = 0.01
     batch_size: PositiveInt = 8
     clips: PositiveInt = 4
-    smallest_crop: float = Field(0.75, gt=0, le=1)
-    colour: float = Field(0.2, ge=0, le=1)
+    smallest_crop: float = Field(default=0.75, gt=0, le=1)
+    colour: float = Field(default=0.2, ge=0, le=1)
     mirror: bool = False
 
 

@@ -35,7 +35,8 @@ def _sample(year: Path, picture: str, split: str) -> Sample:
         objects = ElementTree.parse(annotation).findall("object")
     except (OSError, ElementTree.ParseError) as error:
         raise BadFileError(annotation, getattr(error, "strerror", None) or str(error)) from None
-    clear, difficult = set(), set()
+    clear: set[str] = set()
+    difficult: set[str] = set()
     for item in objects:
         is_difficult = item.findtext("difficult", "0").strip() == "1"
         (difficult if is_difficult else clear).add(item.findtext("name", "").strip())

@@ -1,0 +1,106 @@
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+import vidrec
+from tests.helpers import number_of, numbered_frame, table
+from vidrec.data.generated import generated_scenes, write_scenes
+from vidrec.data.prefetch import prefetch
+from vidrec.data.scan import Sampling, Scan
+from vidrec.data.scenes import random_scene
+from vidrec.features import Preprocessing
+from vidrec.io.writer import write_video
+
+FRAMES = Preprocessing((24, 32), (0, 0, 0), (1, 1, 1))
+BIKES = [30, 76, 137, 187, 242]
+
+
+def test_sampling():
+    assert Sampling(2, 4).frames(np.arange(100) / 25, 4).tolist() == [6, 18, 31, 43, 56, 68, 81, 93]
+    assert Sampling(2, 4).frames(np.arange(16) / 32, 0.5).tolist() == [2, 6, 10, 14]
+    assert Sampling(2, 4).frames(np.zeros(1), 0.04).tolist() == [0]
+
+
+def test_one_pass_serves_networks_of_frames_and_of_clips(tmp_path):
+    write_video(tmp_path / "v.mp4", map(numbered_frame, range(40)), 20, {"bf": "3"})
+    clips = replace(FRAMES, size=(12, 64), clip_length=8, clip_rate=10)
+    found = [
+        [[number_of(frame) for frame in clip] for clip in sample]
+        for sample in Scan(tmp_path / "v.mp4", [FRAMES, clips], Sampling())
+    ]
+    assert found == [
+        [[middle], [min(max(middle + 2 * step, 0), 39) for step in range(-4, 4)]]
+        for middle in (5, 15, 25, 35)
+    ]
+
+
+def test_cuts_between_skipped_frames_are_placed_exactly(tmp_path):
+    scenes = [
+        replace(random_scene((), 0, size=(48, 64)), background=b) for b in ("rocket", "grass")
+    ]
+    lengths = [21, 13, 17, 14, 19, 20]
+    frames = [
+        scenes[shot % 2].render(n).frame
+        for shot, length in enumerate(lengths)
+        for n in range(length)
+    ]
+    options = {"x264-params": "scenecut=0:b-adapt=0:bframes=3:b-pyramid=none"}
+    write_video(tmp_path / "v.mp4", frames, 25, options)
+    assert vidrec.find_cuts(tmp_path / "v.mp4") == np.cumsum(lengths)[:-1].tolist()
+
+
+@pytest.mark.parametrize(("name", "cuts"), [("bikes", BIKES), ("carphone", []), ("baby", [])])
+def test_cuts_of_real_clips(real, name, cuts):
+    path = real / f"clips/{name}.mp4"
+    assert vidrec.find_cuts(path) == cuts
+    scan = Scan(path, [FRAMES], Sampling())
+    list(scan)
+    assert scan.timeline.cuts.tolist() == vidrec.VideoReader(path).times[cuts].tolist()
+
+
+def test_prefetch_keeps_order_passes_errors_on_and_leaves_no_thread():
+    def failing():
+        yield 1
+        raise KeyError("inside")
+
+    before = threading.active_count()
+    assert list(prefetch((iter(range(n)) for n in range(6)), 3, 2)) == [
+        item for n in range(6) for item in range(n)
+    ]
+    with pytest.raises(KeyError, match="inside"):
+        list(prefetch([failing(), iter(range(1000))], 2, 2))
+    assert threading.active_count() == before
+
+
+def test_generated_flow_carries_each_frame_to_the_next():
+    scene = random_scene(("cat",), 3)
+    number = round(scene.things[1].start * scene.fps) + 2
+    now, then = scene.render(number), scene.render(number + 1)
+    y, x = torch.meshgrid(torch.arange(192), torch.arange(256), indexing="ij")
+    grid = torch.stack([(x + now.flow[0] + 0.5) / 128 - 1, (y + now.flow[1] + 0.5) / 96 - 1], -1)
+    back = F.grid_sample(then.frame[None].float(), grid[None], align_corners=False)[0]
+    for region in (now.masks[1], ~now.masks.any(0)):
+        moved, still = (
+            (other - now.frame).abs()[:, region].median() for other in (back, then.frame.float())
+        )
+        assert moved < 2
+        assert moved < still
+
+
+def test_generated_tables_agree_with_the_pixels(tmp_path):
+    scene = generated_scenes(1)[0]
+    write_scenes(tmp_path, [scene])
+    (tag,), boxes = table(tmp_path / "labels.csv"), table(tmp_path / "boxes.csv")
+    reader = vidrec.VideoReader(tmp_path / tag["path"])
+    shown = (reader.times > float(tag["start"]) - 1e-3) & (reader.times < float(tag["end"]) - 1e-3)
+    assert [int(box["frame"]) for box in boxes] == shown.nonzero()[:, 0].tolist()
+    number = int(boxes[0]["frame"])
+    without = replace(scene, things=scene.things[:1]).render(number).frame
+    rows, columns = (scene.render(number).frame != without).any(0).nonzero().T
+    box = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    assert [int(boxes[0][key]) for key in ("x1", "y1", "x2", "y2")] == box
+    assert vidrec.find_cuts(reader.path) == []

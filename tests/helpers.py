@@ -1,0 +1,103 @@
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from vidrec.cli.main import main
+from vidrec.io.writer import write_video
+
+CHECKOUT = Path(__file__).parents[1]
+ON_CPU = "trainer.accelerator=cpu"
+
+
+def cli(*arguments):
+    """Run a command in this process, on the CPU unless it says otherwise."""
+    arguments = [str(argument) for argument in arguments]
+    is_job = arguments[0] in ("train", "eval", "predict")
+    chosen = any(argument.startswith("trainer.accelerator") for argument in arguments)
+    main([*arguments, *[ON_CPU] * (is_job and not chosen)])
+
+
+def refusal(capsys, *arguments):
+    """The message of a command that must fail cleanly."""
+    capsys.readouterr()
+    with pytest.raises(SystemExit) as ended:
+        cli(*arguments)
+    assert ended.value.code == 1
+    message = capsys.readouterr().err
+    assert "Traceback" not in message
+    return message[message.index("Error: ") :]
+
+
+def python(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=400, **options)
+
+
+def table(path):
+    with Path(path).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def metrics(run):
+    return json.loads((run / "metrics.json").read_text())
+
+
+def scores(run):
+    return torch.tensor([float(row["score"]) for row in table(run / "scores.csv")])
+
+
+def numbered_frame(number, height=48, width=64):
+    """Eight upright bars that spell the number in binary, over a strip that tells up from down."""
+    bits = (number >> (torch.arange(width) * 8 // width)) & 1
+    frame = (bits * 255).byte().expand(3, height, width).clone()
+    frame[:, -height // 4 :] = torch.tensor([200, 40, 40], dtype=torch.uint8)[:, None, None]
+    return frame
+
+
+def number_of(frame):
+    _, height, width = frame.shape
+    columns = (2 * torch.arange(8) + 1) * width // 16
+    return int(((frame[:, height // 6, columns].float().mean(0) > 128) << torch.arange(8)).sum())
+
+
+def square_video(path, events, seed, length=30):
+    """Ten frames a second of grey texture; each event is (channel, first frame, end frame)."""
+    random = torch.Generator().manual_seed(seed)
+    frames = torch.randint(90, 130, (1, 1, 12, 16), generator=random, dtype=torch.uint8)
+    frames = frames.repeat_interleave(4, 2).repeat_interleave(4, 3).repeat(length, 3, 1, 1)
+    for channel, first, end in events:
+        top, left = int(torch.randint(24, (), generator=random)), 2 + 18 * channel
+        frames[first:end, :, top : top + 22, left : left + 22] = 20
+        frames[first:end, channel, top : top + 22, left : left + 22] = 240
+    write_video(path, frames, 10)
+    return path
+
+
+def make_colour_videos(folder):
+    lines = ["path,label,start,end"]
+    for number in range(43):
+        names = [["red"], [], ["blue"], [], ["red", "blue"]][number % 5]
+        first = 5 * (number % 3)
+        events = [(0 if name == "red" else 2, first, first + 15) for name in names]
+        square_video(folder / f"{number:02}.mp4", events, number)
+        lines += [f"{number:02}.mp4,{name},{first / 10},{first / 10 + 1.5}" for name in names]
+        lines += [f"{number:02}.mp4,,,"] * (not names)
+    (folder / "labels.csv").write_text("\n".join(lines))
+    return folder / "labels.csv"
+
+
+class HostSyncs(TorchDispatchMode):
+    """Counts the operators that make the host wait for a GPU."""
+
+    count = 0
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+        self.count += bool(waits & set(operator.tags))
+        return operator(*args, **(kwargs or {}))
