@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vidrec.data.scan import find_cuts
+    from vidrec.data.cuts import find_cuts
     from vidrec.errors import InputError
     from vidrec.io.reader import VideoReader
     from vidrec.jobs.checkpoint import load
@@ -15,7 +15,7 @@ __all__ = ["InputError", "VideoReader", "find_cuts", "load", "register"]
 _HOMES = {
     "InputError": "vidrec.errors",
     "VideoReader": "vidrec.io.reader",
-    "find_cuts": "vidrec.data.scan",
+    "find_cuts": "vidrec.data.cuts",
     "load": "vidrec.jobs.checkpoint",
     "register": "vidrec.parts",
 }

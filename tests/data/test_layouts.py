@@ -55,7 +55,12 @@ def test_folder_with_splits(tmp_path):
     }
 
 
-CLEAN = "path,label,split,start,end\nv/a.mp4,cat,train,1.5,62\nv/a.mp4,dog,train,,\nb.mp4,,test,,\nc.mp4,cat,val,,\n"
+CLEAN = """path,label,split,start,end
+v/a.mp4,cat,train,1.5,62
+v/a.mp4,dog,train,,
+b.mp4,,test,,
+c.mp4,cat,val,,
+"""
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from torch.nn import functional as F
 
 import vidrec
 from tests.helpers import number_of, numbered_frame, table
 from vidrec.data.generated import generated_scenes, write_scenes
 from vidrec.data.prefetch import prefetch
 from vidrec.data.scan import Sampling, Scan
-from vidrec.data.scenes import random_scene
+from vidrec.data.scenes import Scene, Thing, random_scene
 from vidrec.features import Preprocessing
 from vidrec.io.writer import write_video
 
@@ -77,18 +76,16 @@ def test_prefetch_keeps_order_passes_errors_on_and_leaves_no_thread():
 
 
 def test_generated_flow_carries_each_frame_to_the_next():
-    scene = random_scene(("cat",), 3)
-    number = round(scene.things[1].start * scene.fps) + 2
-    now, then = scene.render(number), scene.render(number + 1)
-    y, x = torch.meshgrid(torch.arange(192), torch.arange(256), indexing="ij")
-    grid = torch.stack([(x + now.flow[0] + 0.5) / 128 - 1, (y + now.flow[1] + 0.5) / 96 - 1], -1)
-    back = F.grid_sample(then.frame[None].float(), grid[None], align_corners=False)[0]
-    for region in (now.masks[1], ~now.masks.any(0)):
-        moved, still = (
-            (other - now.frame).abs()[:, region].median() for other in (back, then.frame.float())
-        )
-        assert moved < 2
-        assert moved < still
+    cat = Thing("cat", 0, 9, 0.25, (0.5, 0.5), velocity=(3 / 16, -1 / 16))  # 16 pixels a frame is 1
+    scene = Scene("grass", (0.2, 0.1), pan=(1 / 16, 2 / 16), things=(cat,), length=9)
+    now, then = scene.render(3), scene.render(4)
+    assert now.flow[:, 0, 0].tolist() == [-1, -2]
+    assert now.flow[:, now.masks[0]].unique(dim=1).tolist() == [[3], [-1]]
+    y, x = torch.meshgrid(torch.arange(5, 187), torch.arange(5, 251), indexing="ij")
+    to_x, to_y = x + now.flow[0, y, x].long(), y + now.flow[1, y, x].long()
+    visible = now.masks[0, y, x] == then.masks[0, to_y, to_x]
+    assert visible.float().mean() > 0.98
+    assert (now.frame[:, y, x].int() - then.frame[:, to_y, to_x])[:, visible].abs().max() <= 1
 
 
 def test_generated_tables_agree_with_the_pixels(tmp_path):

@@ -35,7 +35,8 @@ ENCODINGS = {
 def encode(path, codec="libx264", options=None, ticks=range(70), matrix=None, **container):
     with av.open(path, "w", options=container) as output:
         stream = output.add_stream(codec, 25, options or {})
-        stream.height, stream.width, stream.pix_fmt = 48, 64, "yuv420p"
+        coder = stream.codec_context
+        coder.height, coder.width, coder.pix_fmt = 48, 64, "yuv420p"
         if matrix:
             stream.set_display_matrix(matrix)
         for number, tick in enumerate(ticks):
@@ -169,7 +170,8 @@ def test_memory_does_not_grow_with_length(tmp_path):
     write_video(tmp_path / "long.mp4", [frame] * 1000, 25, {"preset": "ultrafast"})
     program = f"""
 import psutil, vidrec
-sizes = [psutil.Process().memory_info().rss for _ in vidrec.VideoReader({str(tmp_path / "long.mp4")!r})]
+reader = vidrec.VideoReader({str(tmp_path / "long.mp4")!r})
+sizes = [psutil.Process().memory_info().rss for _ in reader]
 print(max(sizes) - sizes[100])
 """
     assert int(python("-c", program).stdout) < 30e6  # the frames come to 690 MB

@@ -1,25 +1,19 @@
 """One pass over a video that gives the networks their inputs and finds the cuts."""
 
 import math
-from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 
-import av
 import numpy as np
 import torch
 from torch import Tensor
 
+from vidrec.data.cuts import CutFinder
 from vidrec.features import Preprocessing
-from vidrec.io.reader import Source, frames_at, open_source
-from vidrec.io.scale import Scaler
-from vidrec.motion import ShotDetector, colour_histograms, histogram_distance
+from vidrec.io.reader import frames_at, open_source
+from vidrec.io.scale import Scaler, stack_frames
 from vidrec.regions import Timeline
-
-_HISTOGRAM_SIZE = 36, 64
-_CHUNK = 64  # frames whose histograms are taken at once
 
 
 @dataclass(frozen=True)
@@ -65,9 +59,11 @@ class Scan:
         wanted = [set(numbers.flatten().tolist()) for numbers in clips]
         ready_at = np.max([numbers[:, -1] for numbers in clips], 0)
         held: list[dict[int, Tensor]] = [{} for _ in clips]
-        cuts, sample = _CutFinder(source), 0
+        cuts, sample = CutFinder(source), 0
+        shrink = cuts.scaler()
         for number, frame in source.skim(set().union(*wanted)):
-            cuts.add(number, frame)
+            if len(source.times) > 1:
+                cuts.add(number, shrink(frame))
             for frames, needed, scale in zip(held, wanted, scalers, strict=True):
                 if number in needed:
                     frames[number] = scale(frame)
@@ -81,51 +77,4 @@ class Scan:
 def _take(frames: dict[int, Tensor], numbers: np.ndarray) -> Tensor:
     for passed in [number for number in frames if number < numbers[0]]:
         del frames[passed]
-    return _stack([frames[number] for number in numbers])
-
-
-def _stack(frames: list[Tensor]) -> Tensor:
-    # NumPy copies on this thread alone, which leaves torch's threads to the network.
-    return torch.from_numpy(np.stack([frame.numpy() for frame in frames]))
-
-
-def find_cuts(path: str | PathLike[str]) -> list[int]:
-    """The frames at which a new shot starts. Frame 0 is not among them."""
-    source = open_source(Path(path).absolute())
-    cuts = _CutFinder(source)
-    for number, frame in source.skim([0, len(source.times) - 1], rough=True):
-        cuts.add(number, frame)
-    return cuts.finish()
-
-
-class _CutFinder:
-    """Finds cuts among the frames that a skim decodes, then places each exactly."""
-
-    def __init__(self, source: Source) -> None:
-        self._source, self._detector = source, ShotDetector()
-        self._scale = Scaler(_HISTOGRAM_SIZE, source.orientation, "nearest")
-        self._numbers = array("q")
-        self._chunk: list[Tensor] = []
-
-    def add(self, number: int, frame: av.VideoFrame) -> None:
-        if len(self._source.times) == 1:
-            return
-        if len(self._chunk) == _CHUNK:
-            self._detector.update(_stack(self._chunk))
-            self._chunk.clear()
-        self._numbers.append(number)
-        self._chunk.append(self._scale(frame))
-
-    def finish(self) -> list[int]:
-        if not self._chunk:
-            return []
-        self._detector.update(_stack(self._chunk))
-        places = self._detector.cuts(torch.from_numpy(np.array(self._numbers))).tolist()
-        return [self._exact(self._numbers[place - 1], self._numbers[place]) for place in places]
-
-    def _exact(self, before: int, after: int) -> int:
-        if after - before == 1:
-            return after
-        frames = [self._scale(frame) for _, frame in self._source.read(range(before, after + 1))]
-        histograms = colour_histograms(_stack(frames))
-        return before + 1 + int(histogram_distance(histograms[1:], histograms[:-1]).argmax())
+    return stack_frames([frames[number] for number in numbers])

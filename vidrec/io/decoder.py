@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import Any
 from weakref import WeakSet
 
 import av
@@ -15,6 +16,8 @@ from vidrec.io.container import named_errors, open_video, packets
 from vidrec.io.index import VideoIndex, key_mark, read_index
 
 Numbered = Iterator[tuple[int, av.VideoFrame]]
+_STRETCH = 24, 1000  # least and most packets that are held to decode apart
+_TAIL = 2  # packets
 _SEEK_COST = 8  # frames that decode in the time of one seek
 
 
@@ -44,12 +47,45 @@ class VideoFile:
             yield number, cursor.frame(number)
         self._idle = [cursor]
 
-    def skim(self, wanted: Collection[int], rough: bool = False) -> Numbered:
-        """One pass that gives the ``wanted`` frames, and all others that cannot be skipped.
+    def skim(self, wanted: Collection[int]) -> Numbered:
+        """One pass that gives the ``wanted`` frames, and all others that cannot be skipped."""
+        return _Cursor(self.path, self._index, self._threads).skim(wanted)
 
-        With ``rough``, frames are not deblocked: good enough for histograms, and a fifth faster.
+    def rough_stretches(self) -> Iterator[Numbered]:
+        """The video in consecutive stretches, which separate threads may decode at once.
+
+        That keeps cores busier than one threaded decoder does. Frames are not deblocked, and those
+        that no other refers to are left out: the rest are good enough for histograms.
         """
-        return _Cursor(self.path, self._index, self._threads).skim(wanted, rough)
+        index = self._index
+        container, stream = open_video(self.path, threads=1)
+        with container, named_errors(self.path, "the video is damaged"):
+            codec, extradata = stream.codec_context.name, stream.codec_context.extradata
+            longest = np.diff(index.keys, prepend=0, append=len(index.times)).max()
+            splits = codec in ("h264", "hevc") and longest <= _STRETCH[1]
+            if index.key_by_mark is not None or not splits:
+                yield self.skim([0, len(index.times) - 1])
+                return
+            stretch: list[av.Packet] = []
+            for packet in packets(container, stream):
+                if packet.is_keyframe and len(stretch) >= _STRETCH[0]:
+                    yield self._decode_roughly(codec, extradata, stretch)
+                    stretch = []
+                stretch.append(packet)
+            yield self._decode_roughly(codec, extradata, stretch)
+
+    def _decode_roughly(
+        self, codec: str, extradata: bytes | None, stretch: list[av.Packet]
+    ) -> Numbered:
+        decoder: Any = av.CodecContext.create(codec, "r")
+        decoder.extradata, decoder.thread_count = extradata, 1
+        decoder.options = {"skip_loop_filter": "all"}
+        with named_errors(self.path, "the video is damaged"):
+            for place, packet in enumerate([*stretch, None]):
+                # Encoders put keys at cuts, so the frames just before one are worth having.
+                decoder.skip_frame = "NONREF" if place < len(stretch) - _TAIL else "DEFAULT"
+                for frame in decoder.decode(packet):
+                    yield _number_by_stamp(self.path, self._index, frame), frame
 
 
 class _Cursor:
@@ -74,10 +110,8 @@ class _Cursor:
                 break
         raise self._missing(number)
 
-    def skim(self, wanted: Collection[int], rough: bool) -> Numbered:
+    def skim(self, wanted: Collection[int]) -> Numbered:
         codec = self._stream.codec_context
-        if rough:
-            codec.options = {"skip_loop_filter": "all"}
         skips = self._index.key_by_mark is None and codec.name == "h264"
         needed = set(self._index.stamps[list(wanted)].tolist()) if skips else None
         missing = set(wanted)

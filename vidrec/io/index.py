@@ -22,7 +22,7 @@ _TIMED_FORMATS = ("mov", "matroska", "mpegts", "flv")
 _TIMED_CODECS = ("h264", "hevc", "vp9", "av1")
 _INTRA_CODECS = ("mjpeg", "prores", "dnxhd", "dvvideo", "rawvideo", "huffyuv", "ffv1")
 _NO_STAMP = np.iinfo(np.int64).min
-_MOST_REORDERED = 64  # frames; a stamp further out of place means that the clock restarted
+_RESTART = 20  # frames: a stamp this far out of place is no B-frame, but a clock that restarted
 _KEY_SPACING = 8  # frames between the checksummed keys of a decoded index
 _CUT_OFF = "the file is cut off: it ends in the middle of its data"
 
@@ -136,7 +136,7 @@ def _is_reordering(stamps: np.ndarray) -> bool:
         len(stamps)
         and stamps[order[0]] != _NO_STAMP
         and np.diff(stamps[order]).all()
-        and np.abs(order - np.arange(len(order))).max() <= _MOST_REORDERED
+        and np.abs(order - np.arange(len(order))).max() <= _RESTART
     )
 
 
@@ -144,9 +144,18 @@ def _rising(stamps: np.ndarray, stream: av.VideoStream) -> np.ndarray:
     """Display times in ticks. Frames leave the decoder in order even where their stamps do not."""
     if _is_reordering(stamps):
         return np.sort(stamps)
-    known = stamps != _NO_STAMP
-    steps = np.where(known[1:] & known[:-1], np.diff(stamps), 0)
-    return np.cumsum([0, *np.where(steps > 0, steps, _nominal_step(stream))])
+    step, offset = _nominal_step(stream), 0.0
+    ticks: list[float] = []
+    for given in stamps.tolist():
+        expected = ticks[-1] + step if ticks else 0.0
+        if given != _NO_STAMP and (not ticks or given + offset < expected - _RESTART * step):
+            offset = expected - given
+        ticks.append(expected if given == _NO_STAMP else given + offset)
+    ticks.sort()
+    for number in reversed(range(len(ticks) - 1)):
+        if ticks[number] >= ticks[number + 1]:  # MPEG gives a frame the stamp of the next one
+            ticks[number] = ticks[number + 1] - step
+    return np.array(ticks)
 
 
 def _nominal_step(stream: av.VideoStream) -> float:

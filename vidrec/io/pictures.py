@@ -1,6 +1,6 @@
 """A picture, or a folder of frames, as a source of frames."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import av
@@ -39,8 +39,11 @@ class PictureFiles:
                 )
             yield number, av.VideoFrame.from_ndarray(pixels, format="rgb24")
 
-    def skim(self, wanted: Collection[int], rough: bool = False) -> Numbered:
+    def skim(self, wanted: Collection[int]) -> Numbered:
         return self.read(range(len(self._files)))
+
+    def rough_stretches(self) -> Iterator[Numbered]:
+        yield self.skim(())
 
 
 def read_picture(path: Path) -> np.ndarray:

@@ -64,3 +64,8 @@ class Scaler:
             pixels = np.flip(pixels, self._orientation.flips)
         # The copy matters: an RGB frame can be the decoder's own reference picture.
         return torch.from_numpy(pixels.copy()).permute(2, 0, 1)
+
+
+def stack_frames(frames: list[Tensor]) -> Tensor:
+    # NumPy copies on this thread alone, which leaves torch's threads to the network.
+    return torch.from_numpy(np.stack([frame.numpy() for frame in frames]))

@@ -124,7 +124,7 @@ class Training:
                     bags.proxy(sample.path)
                     return None
                 source = open_source(sample.path, threads=1)
-                for _ in source.skim([len(source.times) - 1], rough=True):
+                for _ in source.skim([len(source.times) - 1]):
                     pass
             except BadFileError as error:
                 return BadFileError(sample.path, error.reason)

@@ -102,9 +102,7 @@ def _fit_decisions(
     targets = targets_of(held, task.concepts)
     seen = ((targets == 1).any(0) & (targets == 0).any(0)).tolist()
     if unseen := [concept for concept, ok in zip(task.concepts, seen, strict=True) if not ok]:
-        log.warning(
-            f"Too rare to validate, so detected at a probability of 0.5: {', '.join(unseen)}."
-        )
+        log.warning(f"Too rare to validate, so they use the shared threshold: {', '.join(unseen)}.")
     if not any(seen):
         return {}
     task.fit_decisions(videos, targets, false_alarms)

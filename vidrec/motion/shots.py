@@ -73,7 +73,9 @@ class ShotDetector:
         across = [padded[j : j + count, j : j + _REACH].amin(1) for j in range(_REACH)]
         lasting = torch.stack(across).amin(0)
 
-        around = F.pad(step[1:], (_NEIGHBOURS + 1, _NEIGHBOURS), value=torch.nan)
+        # Across skipped frames, change grows about as a random walk does.
+        rate = step[1:] if numbers is None else step[1:] / numbers.diff().sqrt()
+        around = F.pad(rate, (_NEIGHBOURS + 1, _NEIGHBOURS), value=torch.nan)
         windows = around.unfold(0, 2 * _NEIGHBOURS + 1, 1)
         others = torch.cat([windows[:, :_NEIGHBOURS], windows[:, _NEIGHBOURS + 1 :]], 1)
         usual = others.nanmedian(1).values.nan_to_num(0)
@@ -87,3 +89,9 @@ class ShotDetector:
             keep[k:] &= ~(close & (strength[:-k] >= strength[k:]))
             keep[:-k] &= ~(close & (strength[:-k] < strength[k:]))
         return found[keep]
+
+    def locate(self, frames: Tensor) -> int | None:
+        """Which of a few consecutive frames starts a new shot, or None if the change is gradual."""
+        histograms = colour_histograms(frames)
+        step, place = histogram_distance(histograms[1:], histograms[:-1]).max(0)
+        return int(place) + 1 if step > self._threshold else None

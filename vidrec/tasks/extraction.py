@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from vidrec import parts
+from vidrec.data.cuts import CutFinder
 from vidrec.data.prefetch import prefetch
 from vidrec.data.scan import Sampling, Scan
 from vidrec.errors import BadFileError
@@ -156,7 +157,10 @@ def cached_vectors(
 
     Results do not come in the order of ``paths``.
     """
-    code = [parts.source_digest(c) for c in (Scan, Scaler, ShotDetector, VideoFile, PictureFiles)]
+    code = [
+        parts.source_digest(c)
+        for c in (Scan, CutFinder, Scaler, ShotDetector, VideoFile, PictureFiles)
+    ]
     recipe = [network.digest(), asdict(sampling), str(dtype), network.mean.device.type, code]
     missing = {}
     for path in paths:

@@ -1,0 +1,2 @@
+part: colour_grid
+cells: 4
