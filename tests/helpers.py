@@ -31,6 +31,7 @@ def refusal(capsys, *arguments):
     assert ended.value.code == 1
     message = capsys.readouterr().err
     assert "Traceback" not in message
+    assert "Error executing job" not in message
     return message[message.index("Error: ") :]
 
 

@@ -24,14 +24,16 @@ def script(name, *arguments, code=0):
     return result
 
 
-def test_a_sweep_on_two_processes_equals_one_process(colours, trained, tmp_path):
+def test_a_sweep_on_two_processes_equals_one_process(colours, tmp_path):
+    settings, one = [*data(colours), "data.subset=all"], tmp_path / "one"
+    cli("train", *settings, f"out={one}")
     fresh = f"cache.dir={tmp_path / 'cache'}"
     sweep = "-m", "pooling=attention,max", "trainer.devices=2"
-    script("train.py", *data(colours), *sweep, fresh, f"out={tmp_path / 'sweep'}")
+    script("train.py", *settings, *sweep, fresh, f"out={tmp_path / 'sweep'}")
     assert sorted(p.name for p in (tmp_path / "sweep").iterdir()) == ["0", "1", "multirun.yaml"]
-    assert len(scores(trained)) // 2 % 2, "the test split must not divide evenly"
-    assert metrics(tmp_path / "sweep/0") == metrics(trained)
-    torch.testing.assert_close(scores(tmp_path / "sweep/0"), scores(trained), atol=1e-3, rtol=0)
+    assert len(scores(tmp_path / "sweep/0")) == 2 * 43  # which two processes cannot share evenly
+    assert metrics(tmp_path / "sweep/0") == metrics(one)
+    torch.testing.assert_close(scores(tmp_path / "sweep/0"), scores(one), atol=1e-3, rtol=0)
     assert "part: max" in (tmp_path / "sweep/1/config.yaml").read_text()
 
 

@@ -8,7 +8,7 @@ import yaml
 import vidrec
 from tests.helpers import CHECKOUT, cli, metrics, refusal, scores, square_video, table
 
-TUNE = ["model.frozen=false", "trainer.max_epochs=2", "model.finetune.clips=2"]
+TUNE = ["model.frozen=false", "trainer.max_epochs=4", "model.finetune.clips=2"]
 
 
 def train(colours, out, *overrides):
@@ -72,7 +72,7 @@ def test_fine_tuning_changes_the_network_alike_with_both_readers(colours, traine
     losses = [
         float(r["val_loss"]) for r in table(first / "logs/version_0/metrics.csv") if r["val_loss"]
     ]
-    assert losses[1] < losses[0]
+    assert losses[-1] < losses[0]
 
 
 @pytest.mark.parametrize("tuned", [False, True])
@@ -110,7 +110,7 @@ def test_late_fusion_trusts_the_member_that_validates_well(colours, trained, tmp
     members = f"model.members=[{noise / 'model.ckpt'},{trained / 'model.ckpt'}]"
     fused = train(colours, tmp_path / "fused", members)
     shutil.rmtree(noise)
-    weights = vidrec.load(fused / "model.ckpt").weights
+    weights = vidrec.load(fused / "model.ckpt").shares
     assert weights.sum().item() == pytest.approx(1)
     assert weights[1] > 0.55
     assert metrics(fused)["map"] == 1

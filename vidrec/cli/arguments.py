@@ -13,6 +13,7 @@ from pathlib import Path
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from vidrec.errors import InputError
+from vidrec.jobs.folder import escape_interpolation
 
 _PATHS = ("out", "ckpt", "input", "data.root", "data.judgements", "cache.dir", "backbone.weights")
 _PATH_LISTS = ("plugins", "model.members")
@@ -69,8 +70,7 @@ def parse_arguments(typed: Sequence[str]) -> Arguments:
 
 
 def quote(text: object) -> str:
-    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(text))  # or it would be an interpolation
-    return QuotedString(escaped, Quote.single).with_quotes()
+    return QuotedString(escape_interpolation(str(text)), Quote.single).with_quotes()
 
 
 def _value(key: str, value: str) -> str:

@@ -54,9 +54,8 @@ def compose_and_run(command: str, typed: Sequence[str]) -> None:
         "hydra/hydra_logging=none",
     ]
     primary = arguments.config or config_folder() / f"{command}.yaml"
-    entry = hydra.main(str(primary.parent), primary.stem, version_base="1.3")(
-        _Job(command, out).run
-    )
+    job = _Job(command, out)
+    entry = hydra.main(str(primary.parent), primary.stem, version_base="1.3")(job.run)
     argv = [f"vidrec {command}", *arguments.flags, *plumbing, *arguments.overrides]
     # HYDRA_FULL_ERROR makes Hydra raise errors in place of printing their stack.
     os.environ["HYDRA_FULL_ERROR"] = "1"
@@ -67,11 +66,15 @@ def compose_and_run(command: str, typed: Sequence[str]) -> None:
         raise _explain(error, primary, arguments) from None
     finally:
         sys.argv = typed_argv
+    if job.failures:
+        raise InputError("\n".join(job.failures))
 
 
 class _Job:
     def __init__(self, command: str, out: Path) -> None:
         self._function, self._out = _FUNCTIONS[command], out
+        self._process = os.getpid()
+        self.failures: list[str] = []  # kept from Hydra, which would add lines of its own
 
     def run(self, composed: DictConfig) -> None:
         config: Any = OmegaConf.to_container(composed, resolve=True)
@@ -83,10 +86,13 @@ class _Job:
         job = getattr(import_module(f"vidrec.jobs.{self._function}"), self._function)
         try:
             job(config)
-        except AlreadyDoneError:
-            if not in_sweep:
+        except InputError as error:
+            if in_sweep and isinstance(error, AlreadyDoneError):
+                print("Already finished.", flush=True)
+            elif os.getpid() == self._process:
+                self.failures.append(f"Job {state.job.num}: {error}" if in_sweep else str(error))
+            else:  # a launcher's worker, where only an exception gets back
                 raise
-            print("Already finished.", flush=True)
 
 
 def _check_sweep_folder(out: Path, arguments: Arguments) -> None:

@@ -1,5 +1,6 @@
 """The ``out`` folder. An earlier run's results are never overwritten or deleted."""
 
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -98,12 +99,16 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield f"{prefix}{key}", value
 
 
+def escape_interpolation(text: str) -> str:
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
 class _Dumper(yaml.SafeDumper):
     """Writes text so that Hydra reads it back unchanged: not as a number, nor to interpolate."""
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
         style = None if data.isidentifier() else "'"
-        return self.represent_scalar("tag:yaml.org,2002:str", data.replace("${", "\\${"), style)
+        return self.represent_scalar("tag:yaml.org,2002:str", escape_interpolation(data), style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)

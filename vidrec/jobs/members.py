@@ -102,7 +102,7 @@ class Training:
         module = FineTuning(
             network, heads, self.pooling, tuning, self.inputs.dtype, epochs * data.steps
         ).to(device)
-        module.standardise(data.examples(_VIDEOS_FOR_STATISTICS))
+        module.rehearse(data.examples(_VIDEOS_FOR_STATISTICS))
         fit(module, data, epochs, _digest(samples, network), self.settings, self.run)
         return Member(network, *heads.export(0), _by_fingerprint(samples, folds))
 

@@ -109,7 +109,7 @@ def _confusions(scores: Scores) -> tuple[list[str], list[list[int]]]:
 
 def _networks(task: Concepts) -> list[tuple[str, float]]:
     names = [member.network.name for member in task.members]
-    return list(zip(names, task.weights.tolist(), strict=True))
+    return list(zip(names, task.shares.tolist(), strict=True))
 
 
 class TimelinePage:

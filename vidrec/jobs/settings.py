@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -38,7 +39,7 @@ class TrainerSettings(_Strict):
     accelerator: Literal["auto", "cpu", "gpu", "cuda"] = "auto"
     devices: PositiveInt | Literal["auto"] = 1
     strategy: Literal["auto", "ddp"] = "auto"
-    precision: Precision = "auto"
+    precision: Annotated[Precision, BeforeValidator(str)] = "auto"
     max_epochs: PositiveInt | None = None
     workers: NonNegativeInt | None = None
     gradient_clip_val: PositiveFloat | None = None

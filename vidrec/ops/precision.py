@@ -1,14 +1,15 @@
 """Choosing and applying reduced precision."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Literal
+from contextlib import ExitStack, contextmanager
+from typing import Any, Literal
 
 import torch
 from torch import nn
 
 Precision = Literal["auto", "32", "32-true", "bf16-mixed"]  # as Lightning spells them
-_MATRIX_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_MATRIX_LAYERS = (nn.Linear, *_CONVOLUTIONS)
 
 
 def choose_dtype(precision: Precision, device: torch.device) -> torch.dtype:
@@ -42,3 +43,22 @@ def lowered(module: nn.Module, dtype: torch.dtype) -> Iterator[None]:
     finally:
         for parameter, data in originals.items():
             parameter.data = data
+
+
+@contextmanager
+def oversized_kernels(module: nn.Module) -> Iterator[list[nn.Module]]:
+    """Collects the convolutions that, within the block, are larger than their input on some axis.
+
+    On a CPU, torch 2.14 gives those garbage weight gradients in bfloat16, and raises nothing.
+    """
+    found: list[nn.Module] = []
+
+    def check(layer: Any, inputs: tuple[torch.Tensor, ...]) -> None:
+        if any(n < k for n, k in zip(inputs[0].shape[2:], layer.kernel_size, strict=False)):
+            found.append(layer)
+
+    with ExitStack() as hooks:
+        for layer in module.modules():
+            if isinstance(layer, _CONVOLUTIONS):
+                hooks.enter_context(layer.register_forward_pre_hook(check))
+        yield found

@@ -74,11 +74,14 @@ class Concepts(LightningModule):
 
     Attributes:
         concepts: Their names, in the order of every tensor's last axis.
+        weights: Of each member's logits in the fusion.
+        shares: The same weights, had all members' logits one spread: how much each one counts.
         provenance: The layout and fold of the training data, and the fingerprints of every file
             that was trained or validated on.
     """
 
     weights: Tensor
+    shares: Tensor
     enter: Tensor
     extend: Tensor
 
@@ -98,6 +101,7 @@ class Concepts(LightningModule):
         self.pooling, self.fusion = parts.build("pooling", pooling), parts.build("fusion", fusion)
         self.calibration = Calibration(len(concepts))
         self.register_buffer("weights", torch.full((len(members),), 1 / len(members)))
+        self.register_buffer("shares", self.weights.clone())
         self.register_buffer("enter", torch.zeros(len(concepts)))
         self.register_buffer("extend", torch.zeros(len(concepts)))
         self.eval()
@@ -113,6 +117,7 @@ class Concepts(LightningModule):
         targets = targets.to(self.device)
         if len(self.members) > 1:
             self.weights = fit_fusion_weights(scores, lengths, targets, self.fusion, self.pooling)
+            self.shares = F.normalize(self.weights * scores.flatten(0, 1).std(0), 1, 0)
         self.calibration.fit(self.fusion(scores, lengths, self.weights, self.pooling), targets)
         curves = [smooth(self._frame_logits(v), v.timeline.shots()) for v in held_out]
         packed = torch.cat(curves).to(self.device)

@@ -16,7 +16,7 @@ from vidrec.learn import Pooling
 from vidrec.learn.heads import HeadGrid
 from vidrec.learn.loss import tag_loss
 from vidrec.ops.bags import owners
-from vidrec.ops.precision import mixed
+from vidrec.ops.precision import mixed, oversized_kernels
 
 _WARM_UP = 0.1  # of all steps
 
@@ -120,10 +120,14 @@ class FineTuning(HeadLearning):
                 parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
 
     @torch.no_grad()
-    def standardise(self, examples: Iterable[Batch]) -> None:
-        """One spread for all dimensions, since those that are quiet now may not stay so."""
+    def rehearse(self, examples: Iterable[Batch]) -> None:
+        """Before training: measure the network's vectors, and check that its precision is safe."""
         moved = (Batch(*(part.to(self.device) for part in batch)) for batch in examples)
-        vectors = torch.cat([self.vectors(batch) for batch in moved])
+        with oversized_kernels(self.network) as oversized:
+            vectors = torch.cat([self.vectors(batch) for batch in moved])
+        if oversized and vectors.is_cpu:
+            self._precision = torch.float32
+        # One spread for all dimensions, since those that are quiet now may not stay so.
         self.heads.standardise(vectors.mean(0), vectors.var(0, correction=0).mean().sqrt())
 
     def vectors(self, batch: Batch) -> Tensor:
