@@ -53,7 +53,7 @@ def test_thresholds_lie_in_the_gap_and_half_way_up():
     curves = torch.tensor([-6, 4, -6, 8, 6, -6, -6, -2, -6, -6.0])[:, None]
     targets = torch.tensor([1, 1, 1, 0, 0])[:, None]
     enter, extend = choose_thresholds(curves, torch.full((5,), 2), targets)
-    assert (enter.item(), extend.item()) == (1, 0)
+    assert (enter.item(), extend.item()) == (1, (-6 + (1 + 6) / 2) / 2)
 
 
 @pytest.mark.parametrize("share", [0, 0.02, 0.1])

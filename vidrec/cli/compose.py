@@ -59,6 +59,8 @@ def compose_and_run(command: str, typed: Sequence[str]) -> None:
     argv = [f"vidrec {command}", *arguments.flags, *plumbing, *arguments.overrides]
     # HYDRA_FULL_ERROR makes Hydra raise errors in place of printing their stack.
     os.environ["HYDRA_FULL_ERROR"] = "1"
+    if command != "train":  # torch's idle threads would spin on cores that the decoder needs
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     typed_argv, sys.argv = sys.argv, argv
     try:
         entry()

@@ -96,6 +96,6 @@ def evaluate_on(task: Concepts, samples: list[Sample], name: str, inputs: Inputs
         write_text(run.out / "metrics.json", json.dumps(scores.metrics, indent=2) + "\n")
         write_evaluation_page(task, name, samples, detections, scores, run)
         figures = ", ".join(f"{key} {value:.4g}" for key, value in scores.metrics.items())
-        print(f"On {len(samples)} {name} files: {figures}", flush=True)
+        print(f"On {len(samples)} {name} files: {figures}")
 
     run.ranks.first(write)

@@ -45,7 +45,7 @@ def _predict(settings: PredictSettings, run: Run) -> InputError | None:
         write_detections(run.out, detections, bad)
         page.write(run, detections, bad)
         segments = sum(len(detection.segments) for detection in detections)
-        print(f"Scored {len(detections)} of {len(paths)} files: {segments} segments", flush=True)
+        print(f"Scored {len(detections)} of {len(paths)} files: {segments} segments")
 
     run.ranks.first(write)
     return InputError(list_bad_files(bad)) if bad else None

@@ -59,7 +59,7 @@ def _in_each_process(work: Work[Settings], settings: Settings, config: dict[str,
         finally:
             folder.release()
     if ranks.rank == 0:
-        print(f"Report: {run.out / 'report.html'}", flush=True)
+        print(f"Report: {run.out / 'report.html'}")
     if failure:
         raise failure
 

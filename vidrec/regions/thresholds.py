@@ -18,8 +18,8 @@ def choose_thresholds(
     few examples, its own best is kept near the best for all concepts together. All are then raised
     until at most ``false_alarms`` of the videos without any tag have a segment.
 
-    ``extend`` lies half way between the usual score without the concept and the usual peak with
-    it, where a smoothed step crosses its true edge.
+    A smoothed step crosses its true edge at half its height. So ``extend`` lies half way from the
+    usual score without the concept up to a modest peak: one between ``enter`` and the usual peak.
 
     Args:
         curves: Smoothed, calibrated logits ``(F, C)``, packed video after video.
@@ -39,7 +39,7 @@ def choose_thresholds(
 
     absent = curves.masked_fill(targets[owner] != 0, torch.nan).nanmedian(0).values
     present = peaks.masked_fill(targets != 1, torch.nan).nanmedian(0).values
-    return enter, torch.fmin((absent + present) / 2, enter)
+    return enter, torch.fmin((absent + (enter + present) / 2) / 2, enter)
 
 
 def _best_threshold(peaks: Tensor, targets: Tensor) -> Tensor:
