@@ -20,7 +20,7 @@ model:
     lr: 0.05
     batch_size: 128 # videos, over all processes
   finetune:
-    lr: 1.0e-4
+    lr: null # 1e-4 for networks with batch normalisation, 1e-5 for the others
     head_lr: 0.1
     weight_decay: 0.01
     batch_size: 8 # videos, over all processes

@@ -10,6 +10,7 @@ from vidrec import InputError, VideoReader
 from vidrec.features.augment import DRAWS, augment
 from vidrec.features.backbone import Network
 from vidrec.ops.precision import lowered, mixed
+from vidrec.tasks.tag_learning import default_lr
 
 
 def network(name="test_resnet.r160_in1k", **settings):
@@ -67,6 +68,10 @@ def test_the_clip_backbone_equals_torchvisions_model(tmp_path):
 def test_an_unknown_model_gets_near_names(name):
     with pytest.raises(InputError, match=r"nearest names: .*resnet"):
         network(name)
+
+
+def test_transformers_are_fine_tuned_gently():
+    assert (default_lr(network()), default_lr(network("test_vit.r160_in1k"))) == (1e-4, 1e-5)
 
 
 def test_the_digest_follows_weights_and_settings():

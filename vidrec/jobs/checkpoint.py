@@ -45,10 +45,8 @@ def load(ckpt: str | PathLike[str], device: str | torch.device = "cpu") -> Conce
     if version > FORMAT_VERSION:
         raise BadFileError(path, f"written in format {version} by a newer vidrec; please upgrade")
     try:
-        # Cloned, so that nothing stays mapped to a file that may change.
-        state = {key: tensor.clone() for key, tensor in stored["state"].items()}
         with torch.random.fork_rng(devices=[]):
-            task = _TASKS[stored["task"]].rebuild(stored["description"], state)
+            task = _TASKS[stored["task"]].rebuild(stored["description"], stored["state"])
     except InputError as error:
         raise BadFileError(path, str(error)) from None
     except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:

@@ -185,8 +185,8 @@ class Concepts(LightningModule):
         members = [
             Member(
                 Network.rebuild(member),
-                state[f"members.{place}.weight"],
-                state[f"members.{place}.bias"],
+                torch.empty_like(state[f"members.{place}.weight"]),
+                torch.empty_like(state[f"members.{place}.bias"]),
                 member["folds"],
             )
             for place, member in enumerate(description["members"])

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from pytorch_lightning import LightningModule
-from torch import Tensor
+from torch import Tensor, nn
 
 from vidrec.data.bags import Batch
 from vidrec.features.augment import augment
@@ -26,7 +26,7 @@ class TuningSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    lr: PositiveFloat = 1e-4
+    lr: PositiveFloat | None = None
     head_lr: PositiveFloat = 0.1
     weight_decay: NonNegativeFloat = 0.01
     batch_size: PositiveInt = 8
@@ -34,6 +34,12 @@ class TuningSettings(BaseModel):
     smallest_crop: float = Field(default=0.75, gt=0, le=1)
     colour: float = Field(default=0.2, ge=0, le=1)
     mirror: bool = False
+
+
+def default_lr(network: nn.Module) -> float:
+    """The rate that suits a classic CNN wipes out what a transformer has learned."""
+    classic = any(isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d) for layer in network.modules())
+    return 1e-4 if classic else 1e-5
 
 
 class HeadLearning(LightningModule):
@@ -145,7 +151,7 @@ class FineTuning(HeadLearning):
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         learned = [p for p in self.network.parameters() if p.requires_grad]
-        lr, decay = self._settings.lr, self._settings.weight_decay
+        lr, decay = self._settings.lr or default_lr(self.network), self._settings.weight_decay
         return [
             *super().parameter_groups(),
             {"params": [p for p in learned if p.ndim > 1], "lr": lr, "weight_decay": decay},
