@@ -5,7 +5,7 @@ OUT := runs/demo-$(shell date +%Y-%m-%d_%H-%M-%S)
 .PHONY: demo test gpu install
 
 demo: .venv/.demo
-	$(BIN)/python train.py experiment=concepts data=generated data.root=runs/data out=$(OUT)/train
+	$(BIN)/python train.py experiment=concepts backbone=convnext_tiny data=generated data.root=runs/data out=$(OUT)/train
 	$(BIN)/python eval.py ckpt=$(OUT)/train/model.ckpt data=generated data.root=runs/data out=$(OUT)/eval
 	$(BIN)/python -m vidrec.data.generated $(OUT)/new-footage
 	$(BIN)/vidrec predict ckpt=$(OUT)/train/model.ckpt input=$(OUT)/new-footage/videos out=$(OUT)/predict

@@ -12,6 +12,7 @@ import torch
 import vidrec
 from benchmarks import footage
 from benchmarks.timing import Options, Process, Row, row, run_module
+from vidrec.io.reader import frames_at
 from vidrec.ops.precision import choose_dtype
 
 
@@ -61,6 +62,7 @@ def _write_peer_job(folder: Path, reader: vidrec.VideoReader) -> None:
     task = vidrec.load(folder / "train" / "model.ckpt")
     member = task.members[0]
     network, size = member.network, member.network.preprocessing.size
+    moments = task.sampling.moments(len(reader), reader.duration)
     job = {
         "name": network.name,
         "options": {"img_size": size} if network.name.startswith("vit") else {},
@@ -68,7 +70,7 @@ def _write_peer_job(folder: Path, reader: vidrec.VideoReader) -> None:
         "size": size,
         "mean": network.mean,
         "std": network.std,
-        "frames": task.sampling.frames(reader.times.numpy(), reader.duration).tolist(),
+        "frames": frames_at(reader.times.numpy(), moments).tolist(),
         "head": member.weight.mean(0),
         "bias": member.bias.mean(0),
         "slope": task.calibration.slope,

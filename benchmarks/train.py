@@ -1,13 +1,14 @@
 """Fine-tuning ResNet-18 for five epochs, making the proxies included, against a plain loop.
 
 Each side runs in a fresh process, with an empty cache, and validates and saves after each epoch.
-The clock runs from the built network to the end of the last epoch.
+The clock runs from the built network to the end of the last epoch, and so covers vidrec's
+check of the files too.
 """
 
 import json
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from vidrec.data.samples import DataSettings, Sample
 from vidrec.data.scenes import CONCEPTS
 from vidrec.data.split import validation_folds, with_test_split
 from vidrec.io.tables import write_rows
+from vidrec.jobs.inputs import Inputs
 from vidrec.jobs.members import Training
 from vidrec.metrics import average_precision
 from vidrec.ops.precision import choose_dtype
@@ -92,16 +94,21 @@ def _write_table(samples: list[Sample], path: Path) -> int:
 
 
 def _time_our_job(seconds_file: str, *overrides: str) -> None:
-    fine_tuned = Training.fine_tuned
+    spent = []
 
-    def timed(*arguments: Any) -> Any:
-        start = time.perf_counter()
-        member = fine_tuned(*arguments)
-        Path(seconds_file).write_text(str(time.perf_counter() - start))
-        return member
+    def timed(stage: Callable[..., Any]) -> Any:
+        def run_stage(*arguments: Any) -> Any:
+            start = time.perf_counter()
+            result = stage(*arguments)
+            spent.append(time.perf_counter() - start)
+            return result
 
-    Training.fine_tuned = timed  # type: ignore[assignment]
+        return run_stage
+
+    Inputs.samples = timed(Inputs.samples)  # type: ignore[method-assign]
+    Training.fine_tuned = timed(Training.fine_tuned)  # type: ignore[method-assign]
     main(["train", *overrides])
+    Path(seconds_file).write_text(str(sum(spent)))
 
 
 if __name__ == "__main__":

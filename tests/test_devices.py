@@ -138,8 +138,11 @@ def test_the_wait_counter_sees_a_wait():
     assert waits.count == 1
 
 
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 @pytest.mark.parametrize("name", CASES | FITS)
-def test_the_result_follows_the_device_and_equals_the_cpus(name, device):
+def test_the_gpu_gives_the_cpus_result(name):
+    device = torch.device("cuda")
     function, *arguments = make(name, 30)
     expected = function(*arguments)
     moved = tree_map_only((torch.Tensor, torch.nn.Module), lambda x: x.to(device), arguments)

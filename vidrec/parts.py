@@ -116,11 +116,27 @@ def source_digest(part: type) -> str:
             continue
         file = getattr(sys.modules.get(base.__module__), "__file__", None)
         if file:
-            digest.update(Path(file).read_bytes())
+            for source in [Path(file), *_neighbours(Path(file))]:
+                digest.update(source.read_bytes())
         else:  # defined in a notebook, where the text of its methods is all there is
             methods = filter(inspect.isfunction, vars(base).values())
             digest.update("".join(map(inspect.getsource, methods)).encode())
     return digest.hexdigest()
+
+
+def _neighbours(file: Path) -> list[Path]:
+    """The modules that have been imported from the folder of a user's own file."""
+
+    def is_users(path: Path) -> bool:
+        return "site-packages" not in path.parts and not path.is_relative_to(Path(__file__).parent)
+
+    if not is_users(file):
+        return []
+    names = (
+        getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())
+    )
+    paths = {Path(name) for name in names if isinstance(name, str)}
+    return sorted(p for p in paths if p.is_relative_to(file.parent) and is_users(p) and p.is_file())
 
 
 def import_plugins(plugins: Iterable[str]) -> None:

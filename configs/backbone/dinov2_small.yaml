@@ -2,5 +2,5 @@
 part: timm
 name: vit_small_patch14_dinov2.lvd142m
 weights: default
-size: [168, 224]
+size: null # 168 x 224 for DINOv2
 summary: auto

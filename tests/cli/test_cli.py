@@ -40,6 +40,7 @@ def test_text_settings_stay_text(capsys):
     [
         ("fit", "Choices: eval, predict, table, train"),
         ("train experiment=concept", "Did you mean 'concepts'?"),
+        ("train backbone=null", "resnet18"),
         ("train data=ucf", "hmdb51, jhmdb"),
         ("train backbone=vgg16", "backbone.name=NAME"),
         ("train trainer.epochs=3", "Did you mean 'trainer.max_epochs'?"),

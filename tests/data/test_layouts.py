@@ -1,9 +1,10 @@
+import shutil
 from collections import Counter
 
 import pytest
 
 from vidrec import InputError
-from vidrec.data.dataset import read_samples
+from vidrec.data.dataset import check_files, merge_copies, read_samples
 from vidrec.data.samples import DataSettings, Span, concepts_of, targets_of
 from vidrec.data.split import validation_folds
 from vidrec.io.cache import Cache
@@ -96,6 +97,7 @@ def test_a_table_as_people_save_it(text, tmp_path):
         ("file,tag\na.mp4,cat", "data.columns.path=HEADER"),
         ("path,label\na.mp4,cat,dog", "line 2 has more cells"),
         ("path,label\na.mp4,cat\nb.mp4,cat;dog", "looks like several"),
+        ("path,label\nb.mp4,cat|dog", "looks like several"),
         ("path,label\na.mp4,N/A", "data.background=n/a"),
         ("path,label\n,cat", "line 2 has no path"),
         ("path,label,label\na.mp4,cat,dog", "twice"),
@@ -175,3 +177,22 @@ def test_kth_frames_become_seconds(real):
     spans = {s.path.name: s.spans for s in read("kth", real / "layouts/kth")}
     assert spans["person01_boxing_d1_uncomp.avi"] == (Span("boxing", 0, 14.4),)
     assert spans["person01_jogging_d1_uncomp.avi"][1] == Span("jogging", 119 / 25, 170 / 25)
+
+
+def test_accents_spelled_as_macos_does_are_the_same_label(tmp_path):
+    assert len(concepts_of(from_text(tmp_path, "path,label\na,caf\u00e9\nb,cafe\u0301"))) == 1
+
+
+def test_a_file_in_two_class_folders_has_both_tags(colours, tmp_path):
+    for name, source in [("red/a", "04"), ("blue/b", "04"), ("blue/c", "02")]:
+        touch(tmp_path, f"{name}.mp4")
+        shutil.copy(colours.parent / f"{source}.mp4", tmp_path / f"{name}.mp4")
+    samples = merge_copies(check_files(read("folder", tmp_path), Cache())[0])
+    assert [sorted(sample.labels) for sample in samples] == [["blue", "red"], ["blue"]]
+
+
+def test_demo_data_is_never_written_into_the_users_folder(tmp_path):
+    touch(tmp_path, "fox/a.mp4")
+    with pytest.raises(InputError, match="data=folder"):
+        read("generated", tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["fox"]

@@ -19,9 +19,9 @@ BIKES = [30, 76, 137, 187, 242]
 
 
 def test_sampling():
-    assert Sampling(2, 4).frames(np.arange(100) / 25, 4).tolist() == [6, 18, 31, 43, 56, 68, 81, 93]
-    assert Sampling(2, 4).frames(np.arange(16) / 32, 0.5).tolist() == [2, 6, 10, 14]
-    assert Sampling(2, 4).frames(np.zeros(1), 0.04).tolist() == [0]
+    assert Sampling(2, 4).moments(75, 3).tolist() == [0.25, 0.75, 1.25, 1.75, 2.25, 2.75]
+    assert Sampling(2, 4).moments(16, 0.8).tolist() == pytest.approx([0.1, 0.3, 0.5, 0.7])
+    assert Sampling(2, 4).moments(1, 0.04).tolist() == [0.02]
 
 
 def test_one_pass_serves_networks_of_frames_and_of_clips(tmp_path):

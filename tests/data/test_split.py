@@ -66,3 +66,9 @@ def test_given_splits_are_kept(caplog):
     assert [s.split for s in with_test_split(samples[:2], 0.2, 0)] == ["train", "test"]
     warn_of_leaks(samples)
     assert "two sides, which flatters the figures: 2.mp4" in caplog.text
+
+
+def test_large_groups_do_not_swell_the_test():
+    groups = [str(group) for group, n in enumerate([40, 40, 5, 5, 5, 5]) for _ in range(n)]
+    split = with_test_split(make("a" * 100, group=groups), 0.2, 0)
+    assert [sample.split for sample in split].count("test") == 20

@@ -109,3 +109,9 @@ def test_a_known_crop_and_flip():
     draws = torch.tensor([[1, 1, 0, 1, 0, 0.5, 0.5, 0.5]])
     cropped = augment(clips, draws, (4, 6), smallest_crop=0.5, mirror=True)
     torch.testing.assert_close(cropped, clips[..., :4, 6:].flip(-1))
+
+
+def test_weights_of_another_model_are_refused(tmp_path):
+    save_file(timm.create_model("resnet18").state_dict(), tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match="are not those of resnet34"):
+        network("resnet34.a1_in1k", weights=str(tmp_path))

@@ -28,6 +28,7 @@ ENCODINGS = {
     "mpeg2.mpg": ("mpeg2video", {"g": "12", "bf": "2"}),
     "intra.mpg": ("mpeg2video", {"g": "1"}),
     "vp8.webm": ("libvpx", {"g": "12"}),
+    "vp8.ogv": ("libvpx", {"g": "12"}),
     "wmv.wmv": ("wmv2", {"g": "12"}),
 }
 
@@ -177,7 +178,19 @@ print(max(sizes) - sizes[100])
     assert int(python("-c", program).stdout) < 30e6  # the frames come to 690 MB
 
 
-@pytest.mark.parametrize("name", ["b_frames.mp4", "mpeg4.avi", "h264.mkv", "h264.ts", "vp8.webm"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "b_frames.mp4",
+        "mpeg4.avi",
+        "h264.mkv",
+        "h264.ts",
+        "vp8.webm",
+        "h264.flv",
+        "wmv.wmv",
+        "vp8.ogv",
+    ],
+)
 @pytest.mark.parametrize("share", [0.0, 0.5, 0.9])
 def test_a_cut_off_file_is_refused_by_name(name, share, tmp_path):
     options = {"movflags": "faststart"} if name.endswith("mp4") else {}

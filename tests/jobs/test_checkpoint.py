@@ -79,6 +79,6 @@ def test_format_1_still_opens_and_finds_what_it_found(tmp_path):
     task = vidrec.load(DATA / "format-1.ckpt")
     found = task.predict(square_video(tmp_path / "v.mp4", [(0, 10, 30)], 100, 40), "32")
     (segment,) = found.segments
-    assert (segment.label, segment.start, segment.end) == ("red", pytest.approx(0.95), 2.95)
+    assert (segment.label, segment.start, segment.end) == ("red", 1, 3)
     assert found.scores["blue"] < 0.1
     assert found.scores["red"] == pytest.approx(0.836, abs=0.02)

@@ -83,3 +83,10 @@ def test_a_folder_of_pictures_is_one_video_only_when_asked(real, trained, tmp_pa
         )
         assert len(table(out / "scores.csv")) == 2 * files
         assert (out / "segments.csv").exists() == as_video
+
+
+def test_a_frame_that_is_held_counts_for_as_long_as_it_shows(trained, tmp_path):
+    frames = vidrec.VideoReader(square_video(tmp_path / "v.mp4", [(0, 1, 2)], 100, 3))
+    write_video(tmp_path / "slow.mp4", frames, 0.1)
+    (segment,) = vidrec.load(trained / "model.ckpt").predict(tmp_path / "slow.mp4").segments
+    assert (segment.start, segment.end) == pytest.approx((10, 20), abs=0.5)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from importlib.util import find_spec
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ import yaml
 
 import vidrec
 from tests.helpers import CHECKOUT, cli, metrics, refusal, scores, square_video, table
+from vidrec import parts
 
 TUNE = ["model.frozen=false", "trainer.max_epochs=4", "model.finetune.clips=2"]
 
@@ -78,7 +80,9 @@ def test_fine_tuning_changes_the_network_alike_with_both_readers(colours, traine
 @pytest.mark.parametrize("tuned", [False, True])
 def test_on_each_device(colours, tmp_path, device, tuned):
     on = f"trainer.accelerator={device.type}"
-    out = train(colours, tmp_path / "train", on, "reader=pyav", *TUNE * tuned)
+    out = train(
+        colours, tmp_path / "train", on, *["reader=pyav"] * (not find_spec("decord")), *TUNE * tuned
+    )
     assert metrics(out)["map"] > 0.9
     video = colours.parent / "04.mp4"
     here, on_cpu = (
@@ -114,7 +118,9 @@ def test_late_fusion_trusts_the_member_that_validates_well(colours, trained, tmp
     assert weights.sum().item() == pytest.approx(1)
     assert weights[1] > 0.55
     assert metrics(fused)["map"] == 1
-    alone = train(colours, tmp_path / "alone", f"model.members={trained / 'model.ckpt'}")
+    alone = train(
+        colours, tmp_path / "alone", f"model.members={trained / 'model.ckpt'}", "data.seed=1"
+    )
     assert torch.equal(scores(alone), scores(trained))  # so its held-out scores were recovered
 
 
@@ -227,3 +233,35 @@ def test_real_pictures_with_a_pretrained_network(real, tmp_path):
     )
     assert metrics(tmp_path)["map"] > 0.9
     assert not (tmp_path / "segments.csv").exists()
+
+
+def test_a_forgotten_tag_is_named_and_silences_nothing(colours, trained, tmp_path, capsys):
+    split = {row["path"]: row["split"] for row in table(trained / "split.csv")}
+    forgotten = next(p for p in split if split[p] == "train" and int(p[-6:-4]) % 5 == 0)
+
+    def change(row):
+        return {
+            **row,
+            "split": split[row["path"]],
+            "label": "" if row["path"] == forgotten else row["label"],
+        }
+
+    out = train(rewritten(colours, tmp_path / "t.csv", change), tmp_path / "out")
+    assert metrics(out)["temporal_map"] == 1
+    assert f"Is one missing? {forgotten}" in capsys.readouterr().err
+
+
+def test_editing_a_module_that_a_plugin_imports_changes_its_digest(tmp_path):
+    (tmp_path / "plugin_helper.py").write_text("GAIN = 1")
+    source = (CHECKOUT / "examples/plugin/colour_grid.py").read_text()
+    (tmp_path / "plugin.py").write_text(f"{source}\nimport plugin_helper\n")
+    parts.import_plugins([str(tmp_path / "plugin.py")])
+    before = parts.source_digest(parts.lookup("backbone", "colour_grid"))
+    (tmp_path / "plugin_helper.py").write_text("GAIN = 2")
+    assert parts.source_digest(parts.lookup("backbone", "colour_grid")) != before
+
+
+def test_a_slurm_allocation_without_srun_is_one_process(colours, tmp_path, monkeypatch):
+    for name, value in {"NTASKS": 2, "NTASKS_PER_NODE": 2, "NNODES": 1, "PROCID": 0}.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    assert metrics(train(colours, tmp_path))["map"] == 1

@@ -59,13 +59,23 @@ def test_thresholds_lie_in_the_gap_and_half_way_up():
 @pytest.mark.parametrize("share", [0, 0.02, 0.1])
 def test_few_empty_videos_pass_any_threshold(share):
     targets = (torch.arange(400)[:, None] % 8 == torch.arange(4)).to(torch.int8)
-    peaks = torch.randn(400, 4, generator=torch.manual_seed(0)) + targets
+    peaks = torch.rand(400, 4, generator=torch.manual_seed(0)) + 0.6 * targets
+    peaks[4::8, 0] = torch.linspace(1.01, 1.09, 50)  # a quarter of the empty ones look like tagged
+    peaks[::8, 0] += 0.3
     enter, extend = choose_thresholds(peaks, torch.ones(400, dtype=torch.int64), targets, share)
     alarms = (peaks >= enter).any(1)[targets.sum(1) == 0].sum()
-    assert alarms == round(200 * share)
+    assert alarms <= round(200 * share)
+    assert (peaks >= enter)[targets == 1].float().mean() > 0.5
     assert (extend <= enter).all()
 
 
 def test_a_concept_without_examples_is_detected_at_a_half():
     enter, extend = choose_thresholds(-torch.ones(2, 1), torch.tensor([1, 1]), torch.zeros(2, 1))
     assert enter.item() == extend.item() == 0
+
+
+def test_a_forgotten_tag_does_not_raise_the_thresholds():
+    targets = (torch.arange(40)[:, None] % 4 == torch.arange(2)).to(torch.int8)
+    peaks, lengths = 8.0 * targets - 4, torch.ones(40, dtype=torch.int64)
+    targets[0] = 0
+    assert choose_thresholds(peaks, lengths, targets)[0].tolist() == [0, 0]

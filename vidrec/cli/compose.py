@@ -22,6 +22,7 @@ from vidrec.errors import InputError, unknown
 from vidrec.jobs.folder import AlreadyDoneError, flatten, visible_names
 
 _FUNCTIONS = {"train": "train", "eval": "evaluate", "predict": "predict"}
+_GROUPS = ("experiment", "data", "backbone", "pooling", "fusion", "reader", "logger")
 _SWEEP_RECORD = "multirun.yaml"  # Hydra's
 _HELP = "vidrec {} [-m] [--config FILE] [--config-dir DIR] key=value ...\n\n{}$CONFIG"
 
@@ -38,11 +39,13 @@ def compose_and_run(command: str, typed: Sequence[str]) -> None:
             f"`{command}` takes the experiment from its checkpoint: give ckpt=FILE, without "
             "experiment=. `vidrec train` makes one."
         )
+    for group in _GROUPS:
+        if f"{group}=null" in arguments.overrides:
+            raise unknown(group, "null", _options(group, arguments))
     out = arguments.out or Path("runs", f"{datetime.now():%Y-%m-%d_%H-%M-%S-%f}"[:-3]).absolute()
     if arguments.sweeps:
         _check_sweep_folder(out, arguments)
-    groups = ("experiment", "data", "backbone", "pooling", "fusion", "reader", "logger")
-    shown = {"train": groups, "eval": ("data",), "predict": ()}[command]
+    shown = {"train": _GROUPS, "eval": ("data",), "predict": ()}[command]
     choices = "".join(f"{g}={'|'.join(_options(g, arguments))}\n" for g in shown)
     plumbing = [
         "hydra.run.dir=.",
@@ -88,7 +91,7 @@ class _Job:
         job = getattr(import_module(f"vidrec.jobs.{self._function}"), self._function)
         try:
             job(config)
-        except InputError as error:
+        except (InputError, OSError) as error:  # such as a full disk
             if in_sweep and isinstance(error, AlreadyDoneError):
                 print("Already finished.", flush=True)
             elif os.getpid() == self._process:

@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"Error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
     except KeyboardInterrupt:
-        print("Interrupted. The same command with the same out= carries on.", file=sys.stderr)
+        print("Interrupted. Run the same command with the same out= to finish.", file=sys.stderr)
         raise SystemExit(130) from None
 
 

@@ -1,6 +1,6 @@
 """From the ``data`` settings to samples whose files are known to open."""
 
-import logging
+import filecmp
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +16,6 @@ from vidrec.io.progress import progress
 from vidrec.io.reader import open_source
 from vidrec.io.tables import plain_name
 
-log = logging.getLogger(__name__)
-
 
 def read_samples(settings: DataSettings, cache: Cache, known: Sequence[str] = ()) -> list[Sample]:
     """What the layout lists, in an order that does not depend on how it was listed."""
@@ -25,6 +23,12 @@ def read_samples(settings: DataSettings, cache: Cache, known: Sequence[str] = ()
     if settings.layout == "generated":
         from vidrec.data.generated import generated_table
 
+        if settings.root and _holds_other_data(settings.root):
+            raise InputError(
+                f"data.root={settings.root} holds files of its own, so say how they are laid out: "
+                "data=folder, table, voc, jhmdb, hmdb51, ucf101 or kth. (data=generated, the "
+                "default, needs an empty folder.)"
+            )
         table = generated_table(settings.root or cache.folder, settings.videos, settings.seed)
         settings.layout, settings.root = "table", table
     root = settings.root
@@ -39,6 +43,10 @@ def read_samples(settings: DataSettings, cache: Cache, known: Sequence[str] = ()
     if settings.group:
         samples = _group_by_pattern(samples, settings.group, root if root.is_dir() else root.parent)
     return sorted(samples, key=lambda sample: str(sample.path))
+
+
+def _holds_other_data(root: Path) -> bool:
+    return root.is_file() or any(not p.name.startswith("generated-") for p in root.glob("[!.]*"))
 
 
 def _clear_background(samples: list[Sample], background: str | None) -> list[Sample]:
@@ -98,3 +106,17 @@ def check_files(samples: list[Sample], cache: Cache) -> tuple[list[Sample], list
         if not isinstance(result, BadFileError)
     ]
     return good, [result for result in results if isinstance(result, BadFileError)]
+
+
+def merge_copies(samples: list[Sample]) -> list[Sample]:
+    """One file in several class folders is one video with several tags."""
+    merged: list[Sample] = []
+    place_of: dict[tuple[str, str | None], int] = {}
+    for sample in samples:
+        place = place_of.setdefault((sample.fingerprint, sample.split), len(merged))
+        first = merged[place] if place < len(merged) else sample
+        if first.labels != sample.labels and filecmp.cmp(first.path, sample.path, shallow=False):
+            merged[place] = replace(first, labels=first.labels | sample.labels)
+        else:
+            merged.append(sample)
+    return merged

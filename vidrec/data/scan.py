@@ -10,22 +10,26 @@ import torch
 from torch import Tensor
 
 from vidrec.data.cuts import CutFinder
+from vidrec.errors import BadFileError
 from vidrec.features import Preprocessing
 from vidrec.io.reader import frames_at, open_source
 from vidrec.io.scale import Scaler, stack_frames
 from vidrec.regions import Timeline
 
+_LONGEST_DAYS = 30
+
 
 @dataclass(frozen=True)
 class Sampling:
-    """The middle frames of equal stretches: ``rate`` a second, and ``least`` of a short video."""
+    """The middles of equal stretches: ``rate`` a second, and ``least`` of a short video."""
 
     rate: float = 2.0
     least: int = 4
 
-    def frames(self, times: np.ndarray, duration: float) -> np.ndarray:
-        count = max(self.least, math.ceil(duration * self.rate - 1e-6))
-        return np.unique(frames_at(times, (np.arange(count) + 0.5) * duration / count))
+    def moments(self, frames: int, duration: float) -> np.ndarray:
+        """In seconds. A frame that is held for long is sampled as often as its time deserves."""
+        count = max(min(self.least, frames), math.ceil(duration * self.rate - 1e-6))
+        return (np.arange(count) + 0.5) * duration / count
 
 
 def clip_offsets(preprocessing: Preprocessing) -> np.ndarray:
@@ -46,11 +50,14 @@ class Scan:
         self, path: Path, inputs: Sequence[Preprocessing], sampling: Sampling, threads: int = 0
     ) -> None:
         self.source = open_source(path, threads)
-        self.numbers = sampling.frames(self.source.times, self.source.duration)
+        if self.source.duration > _LONGEST_DAYS * 86400:
+            raise BadFileError(path, f"its timestamps span more than {_LONGEST_DAYS} days")
+        self._times = sampling.moments(len(self.source.times), self.source.duration)
+        self.numbers = frames_at(self.source.times, self._times)
         self._inputs = inputs
 
     def __iter__(self) -> Iterator[list[Tensor]]:
-        source, times = self.source, self.source.times[self.numbers]
+        source, times = self.source, self._times
         clips = [
             frames_at(source.times, times[:, None] + clip_offsets(p) / p.clip_rate)
             for p in self._inputs

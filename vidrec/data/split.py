@@ -61,6 +61,23 @@ def with_test_split(samples: Sequence[Sample], test_share: float, seed: int) -> 
     return [replace(sample, split=split) for sample, split in zip(samples, splits, strict=True)]
 
 
+def split_by_use(samples: Sequence[Sample], used: set[str]) -> list[Sample]:
+    """For data without a given split: the test is every group that a detector has never met.
+
+    On its own data that is the split that training made, even if files have been added since.
+    """
+    groups = groups_of(samples).tolist()
+    met = {group for group, s in zip(groups, samples, strict=True) if s.fingerprint in used}
+    return [
+        replace(sample, split="train" if group in met else "test")
+        for group, sample in zip(groups, samples, strict=True)
+    ]
+
+
+def has_given_test(samples: Sequence[Sample]) -> bool:
+    return any(sample.split in ("val", "test") for sample in samples)
+
+
 def validation_folds(samples: Sequence[Sample], folds: int, seed: int) -> np.ndarray:
     """The fold in which each sample is held out: the given ``val`` part, or else ``folds`` made."""
     if any(sample.split == "val" for sample in samples):
@@ -104,12 +121,14 @@ def _deal(counts: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
     rarest = np.where(counts > 0, totals, np.inf).min(1, initial=np.inf)
     luck = np.random.default_rng(seed).random(len(counts))
     wanted, held = shares[:, None] * totals, np.zeros((len(shares), len(totals)))
-    part = np.zeros(len(counts), int)
+    part, groups_left = np.zeros(len(counts), int), (counts > 0).sum(0)
     for group in np.lexsort((luck, -counts.sum(1), rarest)):
         labels = counts[group].nonzero()[0]
         lack = ((wanted - held)[:, labels] * counts[group, labels] / totals[labels]).sum(1)
-        # Every part gets one of each label before any gets two.
-        firsts = (held[:, labels] == 0).sum(1)
+        # A label's last groups, the smallest, go to the parts that still have none of it.
+        without = held[:, labels] == 0
+        firsts = (without & (groups_left[labels] <= without.sum(0))).sum(1)
+        groups_left[labels] -= 1
         part[group] = np.lexsort((held.sum(1) / shares, -lack.round(9), -firsts))[0]
         held[part[group]] += counts[group]
     return part

@@ -2,15 +2,20 @@
 
 from difflib import get_close_matches
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, Literal
 
 import timm
 import torch
 from pydantic import PositiveInt
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from vidrec.errors import InputError
+from vidrec.errors import InputError, some
 from vidrec.features.backbone import Features, Preprocessing
+
+# DINOv2 was trained mostly on small crops; its recorded 518 x 518 has seven times these patches.
+_DINOV2_SIZE = 168, 224
 
 
 class TimmBackbone(nn.Module):
@@ -35,6 +40,7 @@ class TimmBackbone(nn.Module):
     ) -> None:
         super().__init__()
         record = _record(name)
+        size = size or (_DINOV2_SIZE if "dinov2" in name else None)
         height, width = (size, size) if isinstance(size, int) else size or record.input_size[1:]
         self.preprocessing = Preprocessing(
             (height, width), record.mean, record.std, record.interpolation
@@ -46,11 +52,15 @@ class TimmBackbone(nn.Module):
             options["pretrained_cfg_overlay"] = {"file": str(_weights_file(Path(weights)))}
         try:
             model: Any = timm.create_model(name, weights is not None, num_classes=0, **options)
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, UnpicklingError, SafetensorError) as error:
             raise InputError(
                 f"The weights of {name} did not load: {str(error)[:300]}\n"
                 "Without internet access, give backbone.weights=FILE_OR_FOLDER."
             ) from None
+        if weights not in (None, "default") and (missing := _not_loaded(model, name, options)):
+            raise InputError(
+                f"backbone.weights={weights} are not those of {name}: no {some(missing, 3)}."
+            )
         self.model = model
         self._prefix = getattr(self.model, "num_prefix_tokens", 0)
         self._with_max = summary == "head+max" or (summary == "auto" and self._prefix > 0)
@@ -78,6 +88,12 @@ class TimmBackbone(nn.Module):
         height, width = self.preprocessing.size
         rows = round((patches.shape[2] * height / width) ** 0.5)
         return patches.unflatten(2, (rows if patches.shape[2] % rows == 0 else 1, -1))
+
+
+def _not_loaded(model: nn.Module, name: str, options: dict[str, Any]) -> list[str]:
+    """timm leaves what a file lacks at random values, which then differ between two loads."""
+    again = timm.create_model(name, True, num_classes=0, **options).state_dict()
+    return [key for key, value in model.state_dict().items() if not torch.equal(value, again[key])]
 
 
 def _record(name: str) -> Any:

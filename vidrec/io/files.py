@@ -55,7 +55,11 @@ def find_media(
     others: list[Path] = []
     if folder.resolve() in _parents:  # a link back up the tree
         return media, others
-    for path in children(folder):
+    try:
+        entries = children(folder)
+    except BadFileError:
+        return [folder], others  # reading it will fail, so it is listed among the bad files
+    for path in entries:
         if path.is_dir():
             inner_media, inner_others = find_media(path, frames, (*_parents, folder.resolve()))
             media += inner_media

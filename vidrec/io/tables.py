@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from io import StringIO
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 from vidrec.errors import BadFileError
 from vidrec.io.files import write_text
@@ -23,7 +24,7 @@ class Row:
 
 
 def plain_name(name: str) -> str:
-    return " ".join(name.replace("_", " ").split()).casefold()
+    return " ".join(normalize("NFC", name).replace("_", " ").split()).casefold()
 
 
 def read_text(path: Path) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 _PACKET_START = re.compile(rb"\0\0\x01[\xbb-\xef](..)", re.DOTALL)
+_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _EBML_PARENTS = (0x18538067, 0x1F43B675)  # segment and cluster: the elements that may be unsized
 
 
@@ -87,7 +88,30 @@ def _program_stream(file: BinaryIO, size: int) -> bool:
     return offset > len(last_pack)
 
 
+def _flash(file: BinaryIO, size: int) -> bool:
+    file.seek(size - 4)
+    length = int.from_bytes(file.read(4))  # each tag is followed by its own length
+    file.seek(max(size - 4 - length + 1, 0))
+    return int.from_bytes(file.read(3)) + 11 != length
+
+
+def _windows_media(file: BinaryIO, size: int) -> bool:
+    _, found, properties = file.read(1 << 20).partition(_ASF_PROPERTIES)
+    is_broadcast = not found or properties[72] & 1  # then the size is not filled in
+    return not is_broadcast and int.from_bytes(properties[24:32], "little") > size
+
+
+def _ogg(file: BinaryIO, size: int) -> bool:
+    file.seek(max(size - (1 << 16), 0))
+    page = file.read().rpartition(b"OggS\0")[2]
+    pieces = page[21] if len(page) > 21 else 0
+    return 22 + pieces + sum(page[22 : 22 + pieces]) > len(page)
+
+
 _CHECKS = {
+    "flv": _flash,
+    "asf": _windows_media,
+    "ogg": _ogg,
     "mpeg": _program_stream,
     "mov": _mp4,
     "avi": _avi,

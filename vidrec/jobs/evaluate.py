@@ -3,11 +3,10 @@
 import json
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-from vidrec.data.samples import Sample, concepts_of
-from vidrec.data.split import groups_of, with_test_split
+from vidrec.data.samples import DataSettings, Sample, concepts_of
+from vidrec.data.split import has_given_test, split_by_use, with_test_split
 from vidrec.errors import InputError, some, unknown
 from vidrec.io.files import write_text
 from vidrec.io.tables import write_rows
@@ -30,30 +29,21 @@ def evaluate(config: Mapping[str, Any]) -> None:
 
 def _evaluate(settings: EvalSettings, run: Run) -> None:
     task, data = load(settings.ckpt, run.ranks.device), settings.data
-    if data.fold is None and data.layout == task.provenance["layout"]:
-        data.fold = task.provenance["fold"]  # any other fold's test holds its training videos
+    keep_to_fold(data, task.provenance)
     dtype = choose_dtype(settings.trainer.precision, run.ranks.device)
     inputs = Inputs(data, settings.cache.open(), run.ranks, dtype)
     samples, subset = inputs.samples(task.concepts), data.subset or "test"
-    given = {sample.split for sample in samples}
-    if subset in ("test", "train") and not given & {"val", "test"}:
-        samples = _split_by_use(samples, set(task.provenance["files"]))
+    if subset in ("test", "train") and not has_given_test(samples):
+        samples = split_by_use(samples, set(task.provenance["files"]))
     elif subset == "test":
         samples = with_test_split(samples, data.test_share, data.seed)
     evaluate_on(task, select_subset(samples, subset), subset, inputs, run)
 
 
-def _split_by_use(samples: list[Sample], used: set[str]) -> list[Sample]:
-    """Without a given split, the test is every group that the detector has never met.
-
-    On its own data that is the split that training made, even if files have been added since.
-    """
-    groups = groups_of(samples).tolist()
-    met = {group for group, s in zip(groups, samples, strict=True) if s.fingerprint in used}
-    return [
-        replace(sample, split="train" if group in met else "test")
-        for group, sample in zip(groups, samples, strict=True)
-    ]
+def keep_to_fold(data: DataSettings, provenance: Mapping[str, Any]) -> None:
+    """By default use the fold that was trained on: any other's test holds training videos."""
+    if data.fold is None and data.layout == provenance["layout"]:
+        data.fold = provenance["fold"]
 
 
 def select_subset(samples: list[Sample], subset: str) -> list[Sample]:

@@ -57,6 +57,10 @@ def fit(
         )
     except SIGTERMException:
         raise SystemExit(143) from None  # Lightning's own would exit as a success
+    except SystemExit:
+        if trainer.interrupted:  # Lightning turns Ctrl-C into a silent exit
+            raise KeyboardInterrupt from None
+        raise
     module.to(run.ranks.device)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from vidrec.data.dataset import check_files, read_samples
+from vidrec.data.dataset import check_files, merge_copies, read_samples
 from vidrec.data.judgements import read_judgements
 from vidrec.data.samples import DataSettings, Sample
 from vidrec.data.scan import Sampling
@@ -38,9 +38,12 @@ class Inputs:
 
     def samples(self, concepts: Sequence[str] = ()) -> list[Sample]:
         """Everything that the data set lists, once each file is known to open."""
-        good, bad = self.ranks.first(
-            lambda: check_files(read_samples(self.settings, self.cache, concepts), self.cache)
-        )
+
+        def read() -> tuple[list[Sample], list[BadFileError]]:
+            good, bad = check_files(read_samples(self.settings, self.cache, concepts), self.cache)
+            return merge_copies(good) if self.settings.layout == "folder" else good, bad
+
+        good, bad = self.ranks.first(read)
         self.reject(bad)
         if not good:
             raise InputError(f"No file of data.root={self.settings.root} can be read.")

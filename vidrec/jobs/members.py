@@ -21,6 +21,7 @@ from vidrec.io.files import usable_cores
 from vidrec.io.progress import progress
 from vidrec.io.reader import open_source
 from vidrec.jobs.checkpoint import load
+from vidrec.jobs.evaluate import keep_to_fold
 from vidrec.jobs.fit import fit
 from vidrec.jobs.inputs import Inputs
 from vidrec.jobs.run import Run
@@ -143,7 +144,7 @@ class Training:
         held, device = np.flatnonzero(folds != ALWAYS_TRAIN).tolist(), heads.weight.device
         if not held:
             return 0
-        logits = torch.cat([heads(vectors[v].to(device))[:, folds[v]] for v in held]).cpu()
+        logits = torch.cat([heads(vectors[v].to(device))[:, folds[v]].cpu().clone() for v in held])
         pooled = self.pooling(logits, torch.tensor([len(vectors[video]) for video in held]))
         losses = []
         for scores in pooled.unbind(1):
@@ -163,6 +164,7 @@ def earlier_members(settings: TrainSettings) -> tuple[list[Member], list[str], s
                 f"model.members: {path} and {paths[0]} detect different concepts: "
                 f"{some(sorted(differing))}."
             )
+        keep_to_fold(settings.data, task.provenance)
     used = {fingerprint for task in tasks for fingerprint in task.provenance["files"]}
     return [member for task in tasks for member in task.members], tasks[0].concepts, used
 

@@ -21,6 +21,7 @@ from vidrec.io.files import atomic, usable_cores
 from vidrec.jobs.settings import TrainerSettings
 
 Item = TypeVar("Item")
+Job = Callable[[], InputError | None]  # returns an error if its results stand in spite of it
 _PATIENCE = timedelta(days=2)  # one process may work alone for long while the others wait
 _GRACE = 5  # seconds
 
@@ -35,17 +36,22 @@ class Ranks:
         trainer = self.trainer(logger=False, enable_checkpointing=False)
         trainer.strategy.setup_environment()
         self.rank, self.device = trainer.global_rank, trainer.strategy.root_device
+        if self.count > 1:  # NCCL would stage everything that is gathered on the GPUs
+            self._on_host = distributed.new_group(backend="gloo", timeout=_PATIENCE)
 
     def trainer(self, **options: Any) -> Trainer:
         strategy: Any = "auto"
         if self.count > 1:
             strategy = DDPStrategy(timeout=_PATIENCE, find_unused_parameters=True)
+        is_ours = (
+            self.count == 1 or "VIDREC_SPAWNED" in os.environ
+        )  # whatever Slurm's variables say
         return Trainer(
             accelerator=self._accelerator,
             devices=self._devices,
             num_nodes=self._nodes,
             strategy=strategy,
-            plugins=[LightningEnvironment()] if "VIDREC_SPAWNED" in os.environ else None,
+            plugins=[LightningEnvironment()] if is_ours else None,
             use_distributed_sampler=False,
             **options,
         )
@@ -59,7 +65,7 @@ class Ranks:
         if self.count == 1:
             return items
         everyone: list[Any] = [None] * self.count
-        distributed.all_gather_object(everyone, items)
+        distributed.all_gather_object(everyone, items, self._on_host)
         return [item for share in everyone for item in share]
 
     def first(self, work: Callable[[], Item]) -> Item:
@@ -76,7 +82,7 @@ class Ranks:
         return result
 
 
-def launch(job: Callable[[], None], settings: TrainerSettings) -> None:
+def launch(job: Job, settings: TrainerSettings) -> InputError | None:
     """Run ``job`` in as many processes as there are devices, unless torchrun or srun made them."""
     on_gpu = _accelerator(settings) == "cuda"
     available = torch.cuda.device_count() if on_gpu else 1
@@ -94,11 +100,10 @@ def launch(job: Callable[[], None], settings: TrainerSettings) -> None:
         except torch.multiprocessing.ProcessExitedException:
             if not failure.exists():
                 raise
-            raise pickle.loads(failure.read_bytes()) from None
-    return None
+        return pickle.loads(failure.read_bytes()) if failure.exists() else None
 
 
-def _rank(rank: int, job: Callable[[], None], count: int, port: int, failure: Path) -> None:
+def _rank(rank: int, job: Job, count: int, port: int, failure: Path) -> None:
     os.environ.update(
         VIDREC_SPAWNED="1",
         LOCAL_RANK=str(rank),
@@ -108,11 +113,16 @@ def _rank(rank: int, job: Callable[[], None], count: int, port: int, failure: Pa
         MASTER_PORT=str(port),
     )
     torch.set_num_threads(max(1, usable_cores() // count))
-    try:
-        job()
-    except InputError as error:
+
+    def pass_on(error: InputError) -> None:
         with atomic(failure) as partial:
             partial.write_bytes(pickle.dumps(error))
+
+    try:
+        if returned := job():
+            pass_on(returned)
+    except InputError as error:
+        pass_on(error)
         if distributed.is_initialized() and rank:
             time.sleep(_GRACE)  # the first process tidies up the run's folder
         raise SystemExit(1) from None
@@ -131,7 +141,7 @@ def _started_outside() -> tuple[int, int] | None:
     """Processes on each node, and nodes, if something has already started several."""
     if "LOCAL_WORLD_SIZE" in os.environ:
         each, total = int(os.environ["LOCAL_WORLD_SIZE"]), int(os.environ["WORLD_SIZE"])
-    elif SLURMEnvironment.detect():
+    elif SLURMEnvironment.detect() and "SLURM_STEP_ID" in os.environ:  # srun, not sbatch alone
         total = int(os.environ["SLURM_NTASKS"])
         each = total // int(os.environ["SLURM_NNODES"])
     else:

@@ -36,10 +36,13 @@ Work = Callable[[Settings, Run], InputError | None]
 
 def run_job(work: Work[Settings], kind: type[Settings], config: Mapping[str, Any]) -> None:
     settings = parse(kind, config)
-    launch(partial(_in_each_process, work, settings, dict(config)), settings.trainer)
+    if failure := launch(partial(_in_each_process, work, settings, dict(config)), settings.trainer):
+        raise failure
 
 
-def _in_each_process(work: Work[Settings], settings: Settings, config: dict[str, Any]) -> None:
+def _in_each_process(
+    work: Work[Settings], settings: Settings, config: dict[str, Any]
+) -> InputError | None:
     _reuse_freed_memory()
     with _quiet_libraries():
         parts.import_plugins(settings.plugins)
@@ -50,6 +53,7 @@ def _in_each_process(work: Work[Settings], settings: Settings, config: dict[str,
             ranks.first(folder.claim)
             try:
                 with _messages(run, settings.progress):
+                    log.info(f"Writing to out={run.out}")
                     failure = work(settings, run)
             except InputError:
                 if ranks.rank == 0:
@@ -60,8 +64,7 @@ def _in_each_process(work: Work[Settings], settings: Settings, config: dict[str,
             folder.release()
     if ranks.rank == 0:
         print(f"Report: {run.out / 'report.html'}")
-    if failure:
-        raise failure
+    return failure
 
 
 @contextmanager

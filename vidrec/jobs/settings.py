@@ -55,7 +55,7 @@ class HeadSettings(_Strict):
 class ModelSettings(_Strict):
     frozen: bool = True
     members: list[Path] = []
-    sample_rate: PositiveFloat = 2.0
+    sample_rate: float = Field(default=2.0, gt=0, le=1000)
     min_samples: PositiveInt = 4
     false_alarms: float = Field(default=0.02, ge=0, le=1)
     head: HeadSettings = HeadSettings()
@@ -71,7 +71,7 @@ class JobSettings(_Strict):
 
 class TrainSettings(JobSettings):
     task: Literal["concepts"]
-    seed: NonNegativeInt = 0
+    seed: int = Field(default=0, ge=0, lt=2**63)
     cache: CacheSettings = CacheSettings()
     data: DataSettings
     model: ModelSettings = ModelSettings()

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,13 @@ import torch
 from vidrec import parts
 from vidrec.data.samples import Sample, concepts_of, targets_of
 from vidrec.data.scan import Sampling
-from vidrec.data.split import ALWAYS_TRAIN, warn_of_leaks, with_test_split
+from vidrec.data.split import (
+    ALWAYS_TRAIN,
+    has_given_test,
+    split_by_use,
+    warn_of_leaks,
+    with_test_split,
+)
 from vidrec.errors import InputError, some
 from vidrec.features.backbone import Network
 from vidrec.io.files import write_text
@@ -36,7 +43,9 @@ def _train(settings: TrainSettings, run: Run) -> None:
     model, data, device = settings.model, settings.data, run.ranks.device
     torch.manual_seed(settings.seed)
     pooling = parts.build("pooling", settings.pooling)
-    parts.build("fusion", settings.fusion)  # a wrong setting should fail before the long work
+    for part in (pooling, parts.build("fusion", settings.fusion)):
+        if isinstance(part, torch.nn.Module) and list(part.parameters()):
+            raise InputError(f"{type(part).__name__} has weights, which nothing would train.")
     if model.members:
         members, concepts, used = earlier_members(settings)
     else:
@@ -44,7 +53,13 @@ def _train(settings: TrainSettings, run: Run) -> None:
 
     dtype = choose_dtype(settings.trainer.precision, device)
     inputs = Inputs(data, settings.cache.open(), run.ranks, dtype)
-    samples = with_test_split(inputs.samples(concepts), data.test_share, data.seed)
+    samples = inputs.samples(concepts)
+    if not has_given_test(samples) and any(sample.fingerprint in used for sample in samples):
+        samples = split_by_use(samples, used)
+    else:
+        samples = with_test_split(samples, data.test_share, data.seed)
+    sizes = Counter(sample.split for sample in samples)
+    log.info(f"Files: {', '.join(f'{count} {split}' for split, count in sizes.most_common())}.")
     warn_of_leaks(samples)
     evaluated = select_subset(samples, data.subset or "test")
     concepts = concepts or _learnable_concepts(samples)
@@ -106,4 +121,9 @@ def _fit_decisions(
     if not any(seen):
         return {}
     task.fit_decisions(videos, targets, false_alarms)
-    return score(task.concepts, held, [task.decide(video) for video in videos]).metrics
+    scores = score(task.concepts, held, [task.decide(video) for video in videos])
+    alarms = ((targets == 0).all(1) & scores.detected.any(1)).nonzero()[:, 0].tolist()
+    if len(alarms) > false_alarms * (targets == 0).all(1).sum():
+        suspects = some(held[video].path for video in alarms)
+        log.warning(f"These have no tag, yet seem to show a concept. Is one missing? {suspects}.")
+    return scores.metrics

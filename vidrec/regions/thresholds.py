@@ -6,6 +6,7 @@ from torch import Tensor
 from vidrec.ops.bags import bag_max, owners
 
 _BETA = 0.5  # precision counts for more than recall
+_SLIPS = 0.05  # the share of the untagged videos that may have been left so by mistake
 _LEEWAY = 1.0  # logits between a concept's threshold and the shared one
 
 
@@ -16,7 +17,9 @@ def choose_thresholds(
 
     ``enter`` maximises F0.5 of "the video has a segment" against its tag. As a concept may have
     few examples, its own best is kept near the best for all concepts together. All are then raised
-    until at most ``false_alarms`` of the videos without any tag have a segment.
+    until at most ``false_alarms`` of the videos without any tag have a segment. So that a
+    forgotten tag cannot silence the detector, a few such videos that score far too high are not
+    counted, and no threshold is raised past its concept's usual peak.
 
     A smoothed step crosses its true edge at half its height. So ``extend`` lies half way from the
     usual score without the concept up to a modest peak: one between ``enter`` and the usual peak.
@@ -34,11 +37,13 @@ def choose_thresholds(
 
     empty = (targets == 0).all(1)
     excess = (peaks - enter).amax(1).masked_fill(~empty, -torch.inf).sort(descending=True).values
-    allowed = (false_alarms * empty.sum()).long().clamp(max=len(excess) - 1)
-    enter = enter + (excess.gather(0, allowed[None]) + 1e-3).clamp(min=0)
+    slips = (excess > _LEEWAY).sum().minimum((_SLIPS * empty.sum()).long().clamp(min=2))
+    allowed = ((false_alarms * empty.sum()).long() + slips).clamp(max=len(excess) - 1)
+    present = peaks.masked_fill(targets != 1, torch.nan).nanmedian(0).values
+    raised = enter + (excess.gather(0, allowed[None]) + 1e-3).clamp(min=0)
+    enter = torch.fmin(raised, present.maximum(enter))
 
     absent = curves.masked_fill(targets[owner] != 0, torch.nan).nanmedian(0).values
-    present = peaks.masked_fill(targets != 1, torch.nan).nanmedian(0).values
     return enter, torch.fmin((absent + (enter + present) / 2) / 2, enter)
 
 

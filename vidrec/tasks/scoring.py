@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from vidrec.data.samples import Sample, targets_of
+from vidrec.errors import some
 from vidrec.io.files import is_picture
 from vidrec.io.tables import plain_name
 from vidrec.metrics import (
@@ -52,6 +53,7 @@ def score(
     detected = torch.stack([detection.detected for detection in detections])
     by_concept = {"ap": average_precision(probabilities, targets).tolist()}
     if any(sample.spans for sample in samples):
+        _warn_of_late_spans(samples, detections)
         by_concept["temporal_ap"] = [_temporal_ap(c, samples, detections) for c in concepts]
     if judgements:
         by_concept["inferred_ap"] = _inferred_aps(concepts, detections, judgements)
@@ -67,6 +69,16 @@ def score(
         metrics["false_alarms"] = float(detected[empty].any(1).double().mean())
     metrics = {name: round(value, 6) for name, value in metrics.items()}
     return Scores(concepts, probabilities, detected, targets, by_concept, metrics)
+
+
+def _warn_of_late_spans(samples: Sequence[Sample], detections: Sequence[Detection]) -> None:
+    late = [
+        sample.path.name
+        for sample, detection in zip(samples, detections, strict=True)
+        if any(span.end > 1.1 * detection.timeline.duration + 1 for span in sample.spans)
+    ]
+    if late:
+        log.warning(f"Times must be seconds, but they run past the end of {some(late)}.")
 
 
 def _temporal_ap(concept: str, samples: Sequence[Sample], detections: Sequence[Detection]) -> float:

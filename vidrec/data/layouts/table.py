@@ -93,7 +93,8 @@ def _check_labels(table: Path, samples: list[Sample], background: str | None) ->
     labels = {plain_name(label) for sample in samples for label in sample.labels}
     for label in sorted(labels - {plain_name(background or "")}):
         pieces = [piece.strip(" []'\"") for piece in re.split("[,;|]", label)]
-        if len(pieces) > 1 and labels.intersection(pieces):
+        # A comma may be part of one name, as in "tabby, tabby cat".
+        if len(pieces) > 1 and (labels.intersection(pieces) or "," not in label):
             raise BadFileError(
                 table, f"the label {label!r} looks like several; give each its own row"
             )
