@@ -72,3 +72,8 @@ def test_large_groups_do_not_swell_the_test():
     groups = [str(group) for group, n in enumerate([40, 40, 5, 5, 5, 5]) for _ in range(n)]
     split = with_test_split(make("a" * 100, group=groups), 0.2, 0)
     assert [sample.split for sample in split].count("test") == 20
+
+
+def test_videos_with_several_tags_reach_the_test_in_proportion():
+    split = with_test_split(make(["a", "b", "ab"] * 20), 0.2, 0)
+    assert sum(len(sample.labels) == 2 for sample in split if sample.split == "test") == 4

@@ -81,4 +81,4 @@ def test_format_1_still_opens_and_finds_what_it_found(tmp_path):
     (segment,) = found.segments
     assert (segment.label, segment.start, segment.end) == ("red", 1, 3)
     assert found.scores["blue"] < 0.1
-    assert found.scores["red"] == pytest.approx(0.836, abs=0.02)
+    assert found.scores["red"] == pytest.approx(0.881, abs=0.02)

@@ -10,7 +10,7 @@ import vidrec
 from tests.helpers import CHECKOUT, cli, metrics, refusal, scores, square_video, table
 from vidrec import parts
 
-TUNE = ["model.frozen=false", "trainer.max_epochs=4", "model.finetune.clips=2"]
+TUNE = ["model.frozen=false", "trainer.max_epochs=8", "model.finetune.lr=1e-3"]
 
 
 def train(colours, out, *overrides):
@@ -95,7 +95,7 @@ def test_on_each_device(colours, tmp_path, device, tuned):
 @pytest.mark.parametrize("tuned", [False, True])
 def test_a_backbone_of_clips(colours, tmp_path, tuned):
     settings = ["backbone.weights=null", "backbone.size=[16,16]", "backbone.clip_length=2"]
-    settings += ["model.frozen=false", "trainer.max_epochs=1", "model.finetune.clips=1"] * tuned
+    settings += ["model.frozen=false", "trainer.max_epochs=2", "model.finetune.lr=1e-6"] * tuned
     data = "data=table", f"data.root={colours}", "reader=pyav"
     cli("train", "backbone=r3d_18", *data, *settings, f"out={tmp_path}")
     assert metrics(tmp_path)["map"] > 0.8

@@ -116,7 +116,7 @@ def _group_counts(samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _deal(counts: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
-    """Give each group, rarest labels first, to the part that most lacks what it holds."""
+    """Give each group, rarest labels first, to the part that is least full of what it holds."""
     totals = counts.sum(0).clip(1)
     rarest = np.where(counts > 0, totals, np.inf).min(1, initial=np.inf)
     luck = np.random.default_rng(seed).random(len(counts))
@@ -124,11 +124,13 @@ def _deal(counts: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
     part, groups_left = np.zeros(len(counts), int), (counts > 0).sum(0)
     for group in np.lexsort((luck, -counts.sum(1), rarest)):
         labels = counts[group].nonzero()[0]
-        lack = ((wanted - held)[:, labels] * counts[group, labels] / totals[labels]).sum(1)
+        # Sainte-Laguë's rule, which keeps the parts in proportion from the first group to the last.
+        fullness = (held[:, labels] + counts[group, labels] / 2) / wanted[:, labels]
+        cost = (fullness * counts[group, labels] / totals[labels]).sum(1)
         # A label's last groups, the smallest, go to the parts that still have none of it.
         without = held[:, labels] == 0
         firsts = (without & (groups_left[labels] <= without.sum(0))).sum(1)
         groups_left[labels] -= 1
-        part[group] = np.lexsort((held.sum(1) / shares, -lack.round(9), -firsts))[0]
+        part[group] = np.lexsort((held.sum(1) / shares, cost.round(12), -firsts))[0]
         held[part[group]] += counts[group]
     return part

@@ -37,7 +37,7 @@ class Ranks:
         trainer.strategy.setup_environment()
         self.rank, self.device = trainer.global_rank, trainer.strategy.root_device
         if self.count > 1:  # NCCL would stage everything that is gathered on the GPUs
-            self._on_host = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+            self._on_host: Any = distributed.new_group(backend="gloo", timeout=_PATIENCE)
 
     def trainer(self, **options: Any) -> Trainer:
         strategy: Any = "auto"
