@@ -122,8 +122,9 @@ def _fit_decisions(
         return {}
     task.fit_decisions(videos, targets, false_alarms)
     scores = score(task.concepts, held, [task.decide(video) for video in videos])
-    alarms = ((targets == 0).all(1) & scores.detected.any(1)).nonzero()[:, 0].tolist()
-    if len(alarms) > false_alarms * (targets == 0).all(1).sum():
+    empty = (targets == 0).all(1)
+    alarms = (empty & scores.detected.any(1)).nonzero()[:, 0].tolist()
+    if len(alarms) > false_alarms * empty.sum():
         suspects = some(held[video].path for video in alarms)
         log.warning(f"These have no tag, yet seem to show a concept. Is one missing? {suspects}.")
     return scores.metrics

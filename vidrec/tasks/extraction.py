@@ -39,7 +39,6 @@ class Extraction:
     rows: Tensor  # (T, ...), on the CPU
     numbers: Tensor  # (T,) the frames that were sampled
     timeline: Timeline
-    size: tuple[int, int]  # height, width
     thumbnails: Thumbnails | None = None
 
 
@@ -78,7 +77,7 @@ def extract(
                     pictures.add(clips[0][len(clips[0]) // 2])
                 yield clips
             numbers, nothing = torch.from_numpy(scan.numbers), batch[0][:0]
-            yield Extraction(path, nothing, numbers, scan.timeline, scan.source.size, pictures)
+            yield Extraction(path, nothing, numbers, scan.timeline, pictures)
         except BadFileError as error:
             yield BadFileError(path, error.reason)
 
@@ -137,7 +136,7 @@ class _Rows:
 
     def extend(self, rows: Tensor) -> None:
         if self._end + len(rows) > len(self._block):
-            kept, self._block = self.take(len(self)), self._block[:0]
+            kept = self.take(len(self))
             self._block = rows.new_empty(2 * (len(kept) + len(rows)), *rows.shape[1:])
             self._start = self._end = 0
             if len(kept):
@@ -159,7 +158,7 @@ def cached_vectors(
     """
     code = [
         parts.source_digest(c)
-        for c in (Scan, CutFinder, Scaler, ShotDetector, VideoFile, PictureFiles)
+        for c in (Extraction, Scan, CutFinder, Scaler, ShotDetector, VideoFile, PictureFiles)
     ]
     recipe = [network.digest(), asdict(sampling), str(dtype), network.mean.device.type, code]
     missing = {}
@@ -168,12 +167,12 @@ def cached_vectors(
         if (stored := cache.get("features", key)) is None:
             missing[path] = key
         else:
-            rows, numbers, timeline, size = stored
-            yield Extraction(path, rows, numbers, Timeline(*timeline), size)
+            rows, numbers, timeline = stored
+            yield Extraction(path, rows, numbers, Timeline(*timeline))
     if not missing:
         return
     for result in extract(list(missing), [network], sampling, dtype, lambda vectors: vectors[0]):
         if isinstance(result, Extraction):
-            stored = result.rows, result.numbers, tuple(result.timeline), result.size
+            stored = result.rows, result.numbers, tuple(result.timeline)
             cache.put("features", missing[result.path], stored)
         yield result
