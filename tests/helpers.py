@@ -2,10 +2,14 @@ import csv
 import json
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
+import av
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from vidrec.cli.main import main
@@ -91,6 +95,56 @@ def make_colour_videos(folder):
         lines += [f"{number:02}.mp4,,,"] * (not names)
     (folder / "labels.csv").write_text("\n".join(lines))
     return folder / "labels.csv"
+
+
+def sliding_frames(length=8, step=(2, 1), size=(64, 96), seed=0):
+    """Smooth texture that moves by ``step`` (x, y) pixels a frame."""
+    return textured_frames([(-step[0] * n, -step[1] * n) for n in range(length)], size, seed)
+
+
+def textured_frames(corners, size=(64, 96), seed=0):
+    """Views of one smooth texture from these (x, y) corners, within 64 pixels of (0, 0)."""
+    whole = size[0] + 128, size[1] + 128
+    random = torch.Generator().manual_seed(seed)
+    coarse = torch.rand(1, 3, whole[0] // 5, whole[1] // 5, generator=random)
+    texture = (255 * torch.nn.functional.interpolate(coarse, whole, mode="bilinear")[0]).byte()
+    return torch.stack(
+        [texture[:, 64 + y :, 64 + x :][:, : size[0], : size[1]] for x, y in corners]
+    )
+
+
+def write_pictures(folder, pictures, name="{:05}.png"):
+    """Frames ``(T, 3, H, W)``, or masks ``(T, H, W)``, as numbered files."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, picture in enumerate(pictures):
+        pixels = picture.byte() * 255 if picture.ndim == 2 else picture.permute(1, 2, 0)
+        Image.fromarray(pixels.numpy()).save(folder / name.format(number))
+    return folder
+
+
+def video_with_sound(path, codec, start=0):
+    """A second of video whose clock starts at ``start`` seconds, with a tone from its middle on."""
+    with av.open(str(path), "w") as container:
+        video = container.add_stream("libx264", 10, width=96, height=64)
+        audio = container.add_stream(codec, 48000, layout="mono")
+        for number, pixels in enumerate(sliding_frames(10).permute(0, 2, 3, 1).contiguous()):
+            frame = av.VideoFrame.from_ndarray(pixels.numpy(), format="rgb24")
+            frame.pts = 10 * start + number
+            container.mux(video.encode(frame))
+        steps = np.arange(48000, dtype=np.float32)[None]
+        tone = av.AudioFrame.from_ndarray(np.sin(steps / 9) * (steps > 24000) / 2, "flt", "mono")
+        tone.sample_rate, tone.pts, tone.time_base = 48000, 48000 * start, Fraction(1, 48000)
+        container.mux([*video.encode(None), *audio.encode(tone), *audio.encode(None)])
+    return path
+
+
+def sound_of(path):
+    """The time in seconds and the value of each sample, in mono."""
+    with av.open(str(path)) as container:
+        resampler = av.AudioResampler("flt", "mono")
+        frames = [mono for frame in container.decode(audio=0) for mono in resampler.resample(frame)]
+    times = [frame.time + np.arange(frame.samples) / frame.sample_rate for frame in frames]
+    return np.concatenate(times), np.concatenate([frame.to_ndarray()[0] for frame in frames])
 
 
 class HostSyncs(TorchDispatchMode):

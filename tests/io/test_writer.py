@@ -4,7 +4,7 @@ import torch
 from tests.helpers import number_of, numbered_frame
 from vidrec import VideoReader
 from vidrec.io.proxy import DecordReader, PyAVReader, make_proxy
-from vidrec.io.writer import write_video
+from vidrec.io.writer import QUICK, write_video
 
 
 def test_odd_sizes_and_fractional_rates(tmp_path):
@@ -14,6 +14,29 @@ def test_odd_sizes_and_fractional_rates(tmp_path):
     assert [number_of(frame) for frame in reader] == list(range(10))
     assert reader.fps == pytest.approx(29.97, abs=1e-3)
     assert (reader[0][:, -10, 100] - torch.tensor([200, 40, 40])).abs().max() <= 3
+
+
+@pytest.mark.parametrize(
+    "edges", [[0, 0.1], [0, 1 / 30, 2 / 30, 0.5, 0.51, 3, 3.25], [n / 600 for n in range(9)]]
+)
+def test_frames_keep_their_times(edges, tmp_path):
+    edges = torch.tensor(edges, dtype=torch.float64)
+    planar = [numbered_frame(n) for n in range(len(edges) - 1)]
+    write_video(tmp_path / "v.mp4", planar, edges, QUICK)
+    reader = VideoReader(tmp_path / "v.mp4")
+    torch.testing.assert_close(reader.edges, edges, atol=1e-5, rtol=0)
+    assert [number_of(frame) for frame in reader] == list(range(len(planar)))
+    with pytest.raises(ValueError, match="more frames than"):
+        write_video(tmp_path / "long.mp4", [*planar, planar[0]], edges)
+
+
+def test_copies_of_everyday_files_keep_their_times(real, tmp_path):
+    for path in (real / "everyday").iterdir():
+        if path.suffix != ".json":
+            source = VideoReader(path, (48, 64))
+            write_video(tmp_path / "v.mp4", source, source.edges, QUICK)
+            copy = VideoReader(tmp_path / "v.mp4")
+            torch.testing.assert_close(copy.edges, source.edges, atol=1e-5, rtol=0, msg=path.name)
 
 
 def test_a_failed_write_leaves_nothing(tmp_path):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ VIDEO_SUFFIXES = frozenset(
     ".wmv .y4m".split()
 )
 _PROBES, _PROBE_BYTES = 8, 1 << 15
+_PARTIAL = ".partial-"
 
 
 def is_picture(path: Path) -> bool:
@@ -42,6 +44,10 @@ def children(folder: Path) -> list[Path]:
     except OSError as error:
         raise BadFileError(folder, error.strerror or "cannot be listed") from None
     return sorted(shown, key=natural)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return [path for path in children(folder) if path.is_dir()]
 
 
 def find_media(
@@ -76,12 +82,14 @@ def members(path: Path) -> list[Path]:
     return [p for p in children(path) if is_picture(p)] if path.is_dir() else [path]
 
 
-def stamp(path: Path) -> str:
-    """Text that changes whenever the file, or a frame of the folder, is changed."""
-    try:
-        stats = [(str(p), p.stat()) for p in members(path)]
-    except OSError as error:
-        raise BadFileError(path, error.strerror or "cannot be read") from None
+def stamp(*paths: Path) -> str:
+    """Text that changes whenever a file, or a frame of a folder, is changed."""
+    stats = []
+    for path in paths:
+        try:
+            stats += [(str(p), p.stat()) for p in members(path)]
+        except OSError as error:
+            raise BadFileError(path, error.strerror or "cannot be read") from None
     state = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats]
     return hashlib.sha256(repr(state).encode()).hexdigest()[:32]
 
@@ -101,14 +109,29 @@ def fingerprint(path: Path) -> str:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """A hidden path to write to, which becomes ``path`` only if the block succeeds."""
+    """A hidden path for a file or a folder, which becomes ``path`` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{uuid4().hex}{path.suffix}")
+    partial = path.with_name(f"{_PARTIAL}{uuid4().hex}{path.suffix[:16]}")
     try:
         yield partial
+        if partial.is_dir():
+            _remove(path)  # a rename replaces files only
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        _remove(partial)
+
+
+def remove_partial(folder: Path) -> None:
+    """Delete what `atomic` left in a folder, or in those inside it, when a process was killed."""
+    for partial in [*folder.glob(f"{_PARTIAL}*"), *folder.glob(f"[!.]*/{_PARTIAL}*")]:
+        _remove(partial)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

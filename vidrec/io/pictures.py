@@ -46,16 +46,21 @@ class PictureFiles:
         yield self.skim(())
 
 
-def read_picture(path: Path) -> np.ndarray:
-    """Upright ``uint8`` RGB, ``(H, W, 3)``, with transparent parts on white."""
+def open_picture(path: Path) -> Image.Image:
+    """The upright picture, in the mode that it is stored in."""
     try:
         with Image.open(path) as stored:
-            picture = ImageOps.exif_transpose(stored)
+            return ImageOps.exif_transpose(stored)
     except UnidentifiedImageError:
         reason = "the file is empty" if path.stat().st_size == 0 else "not a readable picture"
         raise BadFileError(path, reason) from None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise BadFileError(path, getattr(error, "strerror", None) or str(error)) from None
+
+
+def read_picture(path: Path) -> np.ndarray:
+    """Upright ``uint8`` RGB, ``(H, W, 3)``, with transparent parts on white."""
+    picture = open_picture(path)
     if picture.mode.startswith("I") or picture.mode == "F":  # Pillow would clip these at 255
         values = np.asarray(picture, np.float32)
         white = 65535 if picture.mode != "F" else max(values.max(), 1)

@@ -66,6 +66,11 @@ class VideoReader:
         """The mean frame rate. Use ``times`` for anything exact."""
         return len(self) / self.duration
 
+    @property
+    def edges(self) -> Tensor:
+        """``times`` and then ``duration``: what a writer needs to keep this video's timing."""
+        return torch.cat([self.times, self.times.new_tensor([self.duration])])
+
     def __len__(self) -> int:
         return len(self.times)
 

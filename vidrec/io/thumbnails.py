@@ -8,15 +8,15 @@ from tempfile import SpooledTemporaryFile
 from PIL import Image
 from torch import Tensor
 
-_LONGER_SIDE = 192
 
-
-def thumbnail(frame: Tensor, shown_size: tuple[int, int] | None = None) -> bytes:
+def thumbnail(
+    frame: Tensor, shown_size: tuple[int, int] | None = None, longer_side: int = 192
+) -> bytes:
     """A ``uint8`` ``(3, H, W)`` frame as a small JPEG, in the proportions of ``shown_size``."""
     height, width = shown_size or frame.shape[1:]
-    scale = _LONGER_SIDE / max(height, width)
+    scale = longer_side / max(height, width)
     size = max(1, round(width * scale)), max(1, round(height * scale))
-    picture, buffer = Image.fromarray(frame.permute(1, 2, 0).numpy()), BytesIO()
+    picture, buffer = Image.fromarray(frame.permute(1, 2, 0).cpu().numpy()), BytesIO()
     picture.resize(size, Image.Resampling.BILINEAR).save(buffer, "JPEG", quality=80)
     return buffer.getvalue()
 

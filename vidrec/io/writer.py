@@ -1,53 +1,113 @@
 """Writing H.264 video."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from fractions import Fraction
-from itertools import chain
 from pathlib import Path
 
 import av
 import numpy as np
+from av.container import OutputContainer
 from torch import Tensor
 
 from vidrec.io.files import atomic
 
+# For results, which must not take longer to encode than to compute.
+QUICK = {"preset": "superfast"}
 _SMPTE_170M, _LIMITED_RANGE = 6, 1  # FFmpeg's codes for what its RGB conversion produces
+_TICKS = 120_000  # a second: whole for 24, 25, 30, 50 and 60 frames a second, and the NTSC rates
 
 
 def write_video(
     path: Path,
     frames: Iterable[Tensor],
-    fps: float,
+    timing: float | Tensor,
     options: Mapping[str, str] | None = None,
     rgb: bool = False,
 ) -> None:
-    """Write ``uint8`` ``(3, H, W)`` frames, one at a time. The file appears only when complete.
+    """Write all ``frames`` through a `video_writer`."""
+    with video_writer(path, timing, options, rgb) as write:
+        for frame in frames:
+            write(frame)
+
+
+@contextmanager
+def video_writer(
+    path: Path, timing: float | Tensor, options: Mapping[str, str] | None = None, rgb: bool = False
+) -> Iterator[Callable[[Tensor], None]]:
+    """A function that takes ``uint8`` ``(3, H, W)`` frames. The file appears only when complete.
 
     An odd height or width grows by one, repeating the last row or column, as 4:2:0 colour needs.
-    ``options`` go to the x264 encoder. ``rgb`` stores RGB in place of 4:2:0, which few players
-    show, but which every decoder turns into the same pixels.
+
+    Args:
+        timing: Frames a second. Or, in seconds, when each frame appears and when the last one
+            ends, ``(T + 1,)``.
+        options: For the x264 encoder.
+        rgb: Store RGB in place of 4:2:0. Few players show it, but every decoder turns it into the
+            same pixels.
     """
-    frames = iter(frames)
-    first = next(frames, None)
-    if first is None:
-        raise ValueError(f"{path}: no frames to write")
-    _, height, width = first.shape
     with atomic(path) as partial, av.open(f"file:{partial}", "w") as container:
-        rate = Fraction(fps).limit_denominator(1001)
-        encoder = "libx264rgb" if rgb else "libx264"
-        stream = container.add_stream(encoder, rate, {"crf": "18", **(options or {})})
+        encoder = _Encoder(path, container, timing, options or {}, rgb)
+        yield encoder.add
+        encoder.finish()
+
+
+class _Encoder:
+    def __init__(
+        self,
+        path: Path,
+        container: OutputContainer,
+        timing: float | Tensor,
+        options: Mapping[str, str],
+        rgb: bool,
+    ) -> None:
+        self._path, self._container = path, container
+        self._count, self._size = 0, (0, 0)
+        self._ticks: np.ndarray | None = None
+        if isinstance(timing, Tensor):
+            steps = np.diff((timing.double().cpu().numpy() * _TICKS).round()).clip(1)
+            self._ticks = np.cumsum([0, *steps]).astype(np.int64)
+            timing = max(len(steps) * _TICKS / self._ticks[-1], 1e-3)
+            options = {**options, "bf": "0"}  # with B-frames, MP4 misplaces the end
+        rate = Fraction(timing).limit_denominator(1001)
+        name = "libx264rgb" if rgb else "libx264"
+        stream = container.add_stream(name, rate, {"crf": "18", **options})
         assert isinstance(stream, av.VideoStream)
-        codec = stream.codec_context
-        codec.height, codec.width = height + height % 2, width + width % 2
+        self._stream, codec = stream, stream.codec_context
         codec.pix_fmt = "rgb24" if rgb else "yuv420p"
         if not rgb:
             codec.colorspace, codec.color_range = _SMPTE_170M, _LIMITED_RANGE
-        for frame in chain([first], frames):
-            if frame.shape != first.shape:
-                raise ValueError(f"{path}: frames of {first.shape} and {frame.shape} in one video")
-            pixels = frame.permute(1, 2, 0).cpu().numpy()
-            if height % 2 or width % 2:
-                pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
-            picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
-            container.mux(stream.encode(picture))
-        container.mux(stream.encode(None))
+        if self._ticks is not None:
+            codec.time_base = stream.time_base = Fraction(1, _TICKS)
+
+    def add(self, frame: Tensor) -> None:
+        _, height, width = frame.shape
+        if not self._count:
+            codec, self._size = self._stream.codec_context, (height, width)
+            codec.height, codec.width = height + height % 2, width + width % 2
+        if (height, width) != self._size:
+            raise ValueError(f"{self._path}: sizes {self._size} and {height, width} in one video")
+        pixels = frame.permute(1, 2, 0).cpu().numpy()
+        if not pixels.flags.c_contiguous:  # three times as fast as one transposing copy
+            pixels = np.stack(list(pixels.transpose(2, 0, 1)), -1)
+        if height % 2 or width % 2:
+            pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+        picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+        if self._ticks is not None:
+            if self._count + 1 == len(self._ticks):
+                raise ValueError(f"{self._path}: more frames than the {self._count} with a time")
+            picture.pts, picture.time_base = int(self._ticks[self._count]), Fraction(1, _TICKS)
+        self._count += 1
+        self._encode(picture)
+
+    def finish(self) -> None:
+        if not self._count:
+            raise ValueError(f"{self._path}: no frames to write")
+        self._encode(None)
+
+    def _encode(self, picture: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(picture):
+            if self._ticks is not None and packet.pts is not None:
+                end = self._ticks[self._ticks.searchsorted(packet.pts, "right")]
+                packet.duration = int(end) - packet.pts
+            self._container.mux(packet)
