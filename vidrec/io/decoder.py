@@ -28,7 +28,7 @@ class VideoFile:
         self.path, self._threads = path, threads
         self._index = index = read_index(path, threads)
         self.times, self.duration = index.times, index.duration
-        self.orientation = index.orientation
+        self.orientation, self.pixel_aspect = index.orientation, index.pixel_aspect
         self.size = index.orientation.turn(index.stored_size)
         self._idle: list[_Cursor] = []
 

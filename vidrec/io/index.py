@@ -5,6 +5,7 @@ from array import array
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 
@@ -38,6 +39,7 @@ class VideoIndex:
     key_by_mark: dict[tuple[int | None, int], int] | None
     stored_size: tuple[int, int]  # height, width
     orientation: Orientation
+    pixel_aspect: Fraction  # width over height, upright
 
 
 # A job opens each file more than once, and some indexes cost a whole pass of decoding.
@@ -175,5 +177,6 @@ def _index(
     times = (ticks - ticks[0]) * tick
     last_step = last_length or (ticks[-1] - ticks[-2] if len(ticks) > 1 else _nominal_step(stream))
     duration = float(times[-1] + last_step * tick)
-    size = first.height, first.width
-    return VideoIndex(stamps, times, duration, keys, key_by_mark, size, Orientation.of(first))
+    size, orientation = (first.height, first.width), Orientation.of(first)
+    aspect = Fraction(stream.sample_aspect_ratio or 1) ** (-1 if orientation.transpose else 1)
+    return VideoIndex(stamps, times, duration, keys, key_by_mark, size, orientation, aspect)

@@ -1,6 +1,7 @@
 """A picture, or a folder of frames, as a source of frames."""
 
 from collections.abc import Collection, Iterator
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -16,7 +17,7 @@ FRAME_FOLDER_RATE = 25.0  # frames a second: pictures carry no times
 
 
 class PictureFiles:
-    orientation = Orientation()
+    orientation, pixel_aspect = Orientation(), Fraction(1)
 
     def __init__(self, path: Path) -> None:
         self._files = members(path)

@@ -42,6 +42,7 @@ class VideoReader:
     Attributes:
         times: When each frame appears, in seconds from the first, ``float64`` ``(T,)``.
         duration: When the last frame ends, in seconds.
+        pixel_aspect: The width over the height at which a player shows the file's pixels.
 
     Raises:
         InputError: The file is missing, empty, cut off, damaged, or not a video.
@@ -59,7 +60,7 @@ class VideoReader:
         self._source = open_source(self.path, threads)
         self.height, self.width = size or self._source.size
         self.times = torch.tensor(self._source.times, dtype=torch.float64, device="cpu")
-        self.duration = self._source.duration
+        self.duration, self.pixel_aspect = self._source.duration, self._source.pixel_aspect
 
     @property
     def fps(self) -> float:

@@ -33,7 +33,11 @@ def write_video(
 
 @contextmanager
 def video_writer(
-    path: Path, timing: float | Tensor, options: Mapping[str, str] | None = None, rgb: bool = False
+    path: Path,
+    timing: float | Tensor,
+    options: Mapping[str, str] | None = None,
+    rgb: bool = False,
+    pixel_aspect: Fraction = Fraction(1),
 ) -> Iterator[Callable[[Tensor], None]]:
     """A function that takes ``uint8`` ``(3, H, W)`` frames. The file appears only when complete.
 
@@ -45,9 +49,12 @@ def video_writer(
         options: For the x264 encoder.
         rgb: Store RGB in place of 4:2:0. Few players show it, but every decoder turns it into the
             same pixels.
+        pixel_aspect: A pixel's width over its height, on a screen.
     """
     with atomic(path) as partial, av.open(f"file:{partial}", "w") as container:
         encoder = _Encoder(path, container, timing, options or {}, rgb)
+        if pixel_aspect != 1:
+            encoder.stream.codec_context.sample_aspect_ratio = pixel_aspect
         yield encoder.add
         encoder.finish()
 
@@ -73,7 +80,7 @@ class _Encoder:
         name = "libx264rgb" if rgb else "libx264"
         stream = container.add_stream(name, rate, {"crf": "18", **options})
         assert isinstance(stream, av.VideoStream)
-        self._stream, codec = stream, stream.codec_context
+        self.stream, codec = stream, stream.codec_context
         codec.pix_fmt = "rgb24" if rgb else "yuv420p"
         if not rgb:
             codec.colorspace, codec.color_range = _SMPTE_170M, _LIMITED_RANGE
@@ -83,7 +90,7 @@ class _Encoder:
     def add(self, frame: Tensor) -> None:
         _, height, width = frame.shape
         if not self._count:
-            codec, self._size = self._stream.codec_context, (height, width)
+            codec, self._size = self.stream.codec_context, (height, width)
             codec.height, codec.width = height + height % 2, width + width % 2
         if (height, width) != self._size:
             raise ValueError(f"{self._path}: sizes {self._size} and {height, width} in one video")
@@ -106,7 +113,7 @@ class _Encoder:
         self._encode(None)
 
     def _encode(self, picture: av.VideoFrame | None) -> None:
-        for packet in self._stream.encode(picture):
+        for packet in self.stream.encode(picture):
             if self._ticks is not None and packet.pts is not None:
                 end = self._ticks[self._ticks.searchsorted(packet.pts, "right")]
                 packet.duration = int(end) - packet.pts
