@@ -2,4 +2,5 @@
 defaults: [_common, _self_]
 
 layout: generated
-videos: 72
+videos: null # 72 for concepts, 8 for flow and masks
+sequences: null # for flow and masks: all of them; or names, as in [scene00,scene03]

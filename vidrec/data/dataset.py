@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from vidrec import parts
+from vidrec.data.clip_sets import CLIP_LAYOUTS
+from vidrec.data.generated import generated_parent, generated_table
 from vidrec.data.samples import DataSettings, Sample, respell
 from vidrec.errors import BadFileError, InputError, some, unknown
 from vidrec.io.cache import Cache
@@ -16,26 +18,29 @@ from vidrec.io.progress import progress
 from vidrec.io.reader import open_source
 from vidrec.io.tables import plain_name
 
+_LAYOUTS = "folder", "table", "voc", "jhmdb", "hmdb51", "ucf101", "kth"
+_GENERATED, _FEWEST_GENERATED = 72, 24
+
 
 def read_samples(settings: DataSettings, cache: Cache, known: Sequence[str] = ()) -> list[Sample]:
     """What the layout lists, in an order that does not depend on how it was listed."""
     settings = settings.model_copy()
+    if settings.layout in CLIP_LAYOUTS:
+        truth = CLIP_LAYOUTS[settings.layout][0]
+        experiment = "flow" if truth == "flow" else "segment"
+        raise InputError(
+            f"data={settings.layout} holds true {truth}, not tags. It is for `vidrec eval "
+            f"experiment={experiment}`. Concepts take data={', '.join(_LAYOUTS)} or generated."
+        )
+    if settings.sequences:
+        raise InputError("data.sequences chooses among sequences with true flow or masks only.")
     if settings.layout == "generated":
-        from vidrec.data.generated import generated_table
-
-        if settings.root and _holds_other_data(settings.root):
-            raise InputError(
-                f"data.root={settings.root} holds files of its own, so say how they are laid out: "
-                "data=folder, table, voc, jhmdb, hmdb51, ucf101 or kth. (data=generated, the "
-                "default, needs an empty folder.)"
-            )
-        table = generated_table(settings.root or cache.folder, settings.videos, settings.seed)
-        settings.layout, settings.root = "table", table
-    root = settings.root
-    if root is None:
-        raise InputError("Say where the data is, with data.root=PATH.")
-    if not root.exists():
-        raise InputError(f"data.root={root} does not exist.")
+        videos = settings.videos or _GENERATED
+        if videos < _FEWEST_GENERATED:
+            raise InputError(f"data.videos={videos}: concepts need {_FEWEST_GENERATED} or more.")
+        parent = generated_parent(settings.root, cache, _LAYOUTS)
+        settings.layout, settings.root = "table", generated_table(parent, videos, settings.seed)
+    root = settings.existing_root()
     samples = parts.lookup("layout", settings.layout)(root, settings)
     if not samples:
         raise InputError(f"data.root={root} lists no videos or pictures.")
@@ -43,10 +48,6 @@ def read_samples(settings: DataSettings, cache: Cache, known: Sequence[str] = ()
     if settings.group:
         samples = _group_by_pattern(samples, settings.group, root if root.is_dir() else root.parent)
     return sorted(samples, key=lambda sample: str(sample.path))
-
-
-def _holds_other_data(root: Path) -> bool:
-    return root.is_file() or any(not p.name.startswith("generated-") for p in root.glob("[!.]*"))
 
 
 def _clear_background(samples: list[Sample], background: str | None) -> list[Sample]:

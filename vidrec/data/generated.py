@@ -1,7 +1,7 @@
 """The demo's data: video files of random scenes, and a table like the one a user would write."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -9,6 +9,8 @@ from torch import Tensor
 
 from vidrec import parts
 from vidrec.data.scenes import CONCEPTS, Scene, random_scene
+from vidrec.errors import InputError
+from vidrec.io.cache import Cache
 from vidrec.io.progress import progress
 from vidrec.io.tables import write_rows
 from vidrec.io.writer import write_video
@@ -29,16 +31,35 @@ def generated_scenes(videos: int, seed: int = 0) -> list[Scene]:
 
 def generated_table(parent: Path, videos: int, seed: int = 0) -> Path:
     """``labels.csv`` of a data set in a folder of its own under ``parent``, made if not there."""
-    folder = parent / f"generated-{videos}-{seed}-{parts.source_digest(Scene)[:8]}"
+    scenes = generated_scenes(videos, seed)
+    return made_once(parent, f"{videos}-{seed}", lambda f: write_scenes(f, scenes)) / "labels.csv"
+
+
+def generated_parent(root: Path | None, cache: Cache, layouts: Sequence[str]) -> Path:
+    """Where to generate. A root with files of its own means that one of ``layouts`` was meant."""
+    if root is None:
+        return cache.folder
+    if root.is_file() or any(not p.name.startswith("generated-") for p in root.glob("[!.]*")):
+        raise InputError(
+            f"data.root={root} holds files of its own, so say how they are laid out: "
+            f"data={', '.join(layouts)}. (data=generated, the default, needs an empty folder.)"
+        )
+    return root
+
+
+def made_once(parent: Path, name: str, write: Callable[[Path], None]) -> Path:
+    """The folder of a generated data set, which ``write`` fills unless that has been done."""
+    folder = parent / f"generated-{name}-{parts.source_digest(Scene)[:8]}"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
-        if not (folder / "labels.csv").exists():
-            write_scenes(folder, generated_scenes(videos, seed))
-    return folder / "labels.csv"
+        if not (folder / ".done").exists():
+            write(folder)
+            (folder / ".done").touch()
+    return folder
 
 
 def write_scenes(folder: Path, scenes: list[Scene]) -> None:
-    """Write ``videos/``, ``boxes.csv`` and, last, ``labels.csv`` with tags and times."""
+    """Write ``videos/``, ``boxes.csv`` and ``labels.csv`` with tags and times."""
     labels: Rows = []
     boxes: Rows = []
     for number, scene in enumerate(progress(scenes, "Generating videos", len(scenes))):

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
+from vidrec.errors import InputError
 from vidrec.io.tables import plain_name
 
 SPLIT_NAMES = {
@@ -18,6 +19,10 @@ SPLIT_NAMES = {
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
 
 
 class DataSettings(BaseModel):
@@ -32,12 +37,20 @@ class DataSettings(BaseModel):
     frames: bool = True
     fold: PositiveInt | None = None
     group: str | None = None
-    subset: Literal["train", "val", "test", "all"] | None = None
+    subset: Literal["train", "val", "test", "trainval", "all"] | None = None
     test_share: float = Field(default=0.2, gt=0, lt=1)
     seed: NonNegativeInt = 0
     judgements: Path | None = None
     skip_bad: bool = False
-    videos: int = Field(default=72, ge=24)
+    videos: PositiveInt | None = None
+    sequences: Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)] | None = None
+
+    def existing_root(self) -> Path:
+        if self.root is None:
+            raise InputError("Say where the data is, with data.root=PATH.")
+        if not self.root.exists():
+            raise InputError(f"data.root={self.root} does not exist.")
+        return self.root
 
 
 class Span(NamedTuple):

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vidrec.errors import InputError
+from vidrec.metrics.geometry import mask_boxes
 
 # The photograph, and the middle (x, y) and radii (x, y) of the ellipse that is cut from it.
 _CUTOUTS = {
@@ -44,17 +45,8 @@ class Truth(NamedTuple):
 
     def boxes(self) -> dict[int, tuple[int, int, int, int]]:
         """``x1, y1, x2, y2`` of each visible thing; ``x2`` and ``y2`` are excluded."""
-        found = {}
-        for number, mask in enumerate(self.masks):
-            rows, columns = mask.any(1).nonzero()[:, 0], mask.any(0).nonzero()[:, 0]
-            if len(rows):
-                found[number] = (
-                    int(columns[0]),
-                    int(rows[0]),
-                    int(columns[-1]) + 1,
-                    int(rows[-1]) + 1,
-                )
-        return found
+        boxes = enumerate(mask_boxes(self.masks).tolist())
+        return {number: tuple(box) for number, box in boxes if any(box)}
 
 
 @dataclass(frozen=True)
@@ -117,6 +109,23 @@ def random_scene(
     corner, pan = random.uniform(0, 0.4, 2).tolist(), random.uniform(-0.08, 0.08, 2).tolist()
     background = str(random.choice(BACKGROUNDS))
     return Scene(background, tuple(corner), tuple(pan), things, length, fps, size)
+
+
+def moving_scene(
+    seed: int | tuple[int, ...], length: int = 24, size: tuple[int, int] = (192, 256)
+) -> Scene:
+    """One shot in which a thing crosses the view, always in sight and against the camera's pan."""
+    random, fps = np.random.default_rng(seed), 12.0
+    seconds, radius = length / fps, random.uniform(0.17, 0.23)
+    middle = np.array([size[1] / size[0], 1]) / 2
+    angle = random.uniform(-0.7, 0.7) + np.pi * random.integers(2)
+    way = np.array([np.cos(angle), np.sin(angle)]) * (middle - radius - 0.1)  # from the middle
+    origin, velocity = tuple((middle - way).tolist()), tuple((2 * way / seconds).tolist())
+    thing = Thing(str(random.choice(CONCEPTS)), 0, np.inf, radius, origin, velocity)
+    corner, pan = random.uniform(0, 0.4, 2).tolist(), random.uniform(-0.08, 0.08, 2)
+    pan = np.copysign(pan, way).tolist()  # the background then moves the other way
+    background = str(random.choice(BACKGROUNDS))
+    return Scene(background, tuple(corner), tuple(pan), (thing,), length, fps, size)
 
 
 def _sample(picture: Tensor, x: Tensor, y: Tensor) -> Tensor:

@@ -3,21 +3,14 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
+from vidrec.data.layouts.roots import find_root
 from vidrec.data.samples import DataSettings, Sample
-from vidrec.errors import BadFileError, InputError, some
+from vidrec.errors import BadFileError
 from vidrec.io.tables import read_text
 
 
 def read_voc(root: Path, settings: DataSettings) -> list[Sample]:
-    years = [
-        lists.parent for depth in ("", "*/", "*/*/") for lists in root.glob(depth + "ImageSets")
-    ]
-    if len(years) != 1:
-        raise InputError(
-            f"data.root={root} must hold exactly one VOC folder, with ImageSets, Annotations and "
-            f"JPEGImages. Found: {some(years) or 'none'}."
-        )
-    year = years[0]
+    year = find_root(root, "ImageSets", "VOC folder, with ImageSets, Annotations and JPEGImages")
     lists = year / "ImageSets" / "Main"
     # From 2008 on the test annotations are not public, and the custom is to test on val.
     has_test = (lists / "test.txt").exists() or not (lists / "val.txt").exists()
