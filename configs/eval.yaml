@@ -3,5 +3,6 @@ defaults:
   - _cache
   - _self_
   - data: generated
+  - experiment: null # one that needs no training, in place of ckpt
 
 ckpt: null

@@ -36,6 +36,17 @@ def test_text_settings_stay_text(capsys):
 
 
 @pytest.mark.parametrize(
+    ("typed", "is_path"),
+    [("default", False), ("C_T_V2", False), ("raft (1),b.pth", True), ("RAFT.PTH", True)],
+)
+def test_flow_weights_are_a_name_or_a_path(typed, is_path, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli("predict", "experiment=flow", "flow=raft", f"flow.weights={typed}", "--cfg", "job")
+    weights = yaml.safe_load(capsys.readouterr().out)["flow"]["weights"]
+    assert weights == (str(tmp_path / typed) if is_path else typed)
+
+
+@pytest.mark.parametrize(
     ("typed", "expected"),
     [
         ("fit", "Choices: eval, predict, table, train"),
@@ -61,6 +72,24 @@ def test_text_settings_stay_text(capsys):
         ("predict ckpt=nowhere.ckpt input=my videos", "Quote a path"),
         ("predict ckpt=nowhere.ckpt input=nowhere", "nowhere does not exist"),
         ("predict experiment=concepts input=.", "give ckpt=FILE"),
+        ("predict experiment=concepts ckpt=a.ckpt input=.", "give ckpt=FILE"),
+        ("train experiment=flow", "needs no training. Use `vidrec eval experiment=flow"),
+        ("train experiment=segment input=.", "`vidrec predict experiment=segment input="),
+        ("eval experiment=stabilize", "Use `vidrec predict experiment=stabilize"),
+        ("predict experiment=flow ckpt=a.ckpt input=.", "not both"),
+        ("predict experiment=flow", "needs input="),
+        ("predict experiment=flow flow=raf input=.", "Did you mean 'raft'?"),
+        ("predict experiment=flow camera=null input=.", "affine, homography, none"),
+        ("predict experiment=flow scale=0 input=.", "scale=0"),
+        ("predict experiment=segment +model.nonsense=1 input=.", "no setting model.nonsense"),
+        ("predict experiment=stabilize model.zoom=0.5 input=.", "model.zoom=0.5"),
+        ("predict experiment=stabilize camera=none input=.", "Choose affine"),
+        ("eval experiment=flow camera=affine", "needs camera=none"),
+        ("eval experiment=flow data=davis data.root=.", "Choose data=middlebury or generated"),
+        ("eval experiment=segment data=folder data.root=.", "Choose data=davis, segtrack or"),
+        ("eval experiment=segment data=davis", "data.root=PATH"),
+        ("train backbone=tiny data=davis data.root=.", "vidrec eval experiment=segment"),
+        ("train backbone=tiny data.videos=8", "24 or more"),
         ("eval ckpt=nowhere.ckpt", "no such checkpoint"),
         ("table .", "no finished run"),
     ],

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.helpers import cli, metrics, square_video, table
+from tests.helpers import cli, metrics, sliding_frames, square_video, table, write_pictures
 
 MARKUP = "=1<img src=x onerror=document.title=1>"
 
@@ -84,3 +84,41 @@ def test_timelines_and_the_users_text(browser, colours, tmp_path):
     assert (band["x"] - lane["x"]) / lane["width"] == pytest.approx(0.25, abs=0.07)
     assert band["width"] / lane["width"] == pytest.approx(0.5, abs=0.13)
     assert table(tmp_path / "out/segments.csv")[0]["label"] == f"'{MARKUP}"
+
+
+@pytest.mark.parametrize(
+    ("experiment", "stages"),
+    [
+        ("flow", ["arrows", "flow", "truth", "error"]),
+        ("segment", ["flow", "boundaries", "inside map", "mask"]),
+    ],
+)
+def test_the_stages_of_an_evaluation(browser, experiment, stages, tmp_path):
+    out = tmp_path / "out"
+    cli("eval", f"experiment={experiment}", "flow=fast", "data.videos=2", f"out={out}")
+    page = visit(browser, out / "report.html", tmp_path)
+    key, value = next(iter(metrics(out).items()))
+    assert page.inner_text(f"#{key} b") == f"{value:.3f}"
+    page.click("#sequences a >> text=scene01")
+    assert f"{float(table(out / 'sequences.csv')[1][key]):.3f}" in page.inner_text(":target h3")
+    row = page.locator(":target .stages").first
+    captions = row.locator("figcaption").all_inner_texts()
+    assert [caption.partition(",")[0] for caption in captions[1:]] == stages
+    assert len({image.bounding_box()["y"] for image in row.locator("img").all()}) == 1
+
+
+@pytest.mark.parametrize(
+    ("experiment", "pictures"), [("flow", 9), ("segment", 15), ("stabilize", 8)]
+)
+def test_motion_pages_keep_names_as_text(browser, experiment, pictures, tmp_path):
+    source = write_pictures(tmp_path / MARKUP, sliding_frames(6))
+    cli(
+        "predict",
+        f"experiment={experiment}",
+        "flow=fast",
+        f"input={source}",
+        f"out={tmp_path / 'o'}",
+    )
+    page = visit(browser, tmp_path / "o/report.html", tmp_path)
+    assert page.inner_text("section h3").startswith(MARKUP)
+    assert page.locator("img").count() == pictures

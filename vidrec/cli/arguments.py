@@ -15,7 +15,9 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from vidrec.errors import InputError
 from vidrec.jobs.folder import escape_interpolation
 
-_PATHS = ("out", "ckpt", "input", "data.root", "data.judgements", "cache.dir", "backbone.weights")
+_PATHS = ("out", "ckpt", "input", "data.root", "data.judgements", "cache.dir")
+# Paths too, unless they match: torchvision's names for weights are like C_T_V2.
+_WEIGHTS = {"backbone.weights": "default", "flow.weights": "default|[A-Z][A-Z0-9_]*"}
 _PATH_LISTS = ("plugins", "model.members")
 _TEXT = re.compile(r"data\.(group|background|columns\.\w+)")
 _FLAGS_WITH_VALUE = ("--config-dir", "-cd", "--cfg", "-c", "--package", "-p")
@@ -74,9 +76,9 @@ def quote(text: object) -> str:
 
 
 def _value(key: str, value: str) -> str:
-    if value == "null" or (key, value) == ("backbone.weights", "default"):
+    if value == "null" or (key in _WEIGHTS and re.fullmatch(_WEIGHTS[key], _unquoted(value))):
         return value
-    if key in _PATHS:
+    if key in _PATHS or key in _WEIGHTS:
         return quote(_path(key, value))
     if key in _PATH_LISTS:
         return f"[{','.join(quote(item) for item in _path_list(key, value))}]"

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from datetime import datetime
-from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,16 @@ from omegaconf.errors import OmegaConfBaseException
 
 from vidrec.cli.arguments import Arguments, parse_arguments, quote
 from vidrec.errors import InputError, unknown
+from vidrec.jobs.dispatch import find_job, job_name
 from vidrec.jobs.folder import AlreadyDoneError, flatten, visible_names
 
-_FUNCTIONS = {"train": "train", "eval": "evaluate", "predict": "predict"}
-_GROUPS = ("experiment", "data", "backbone", "pooling", "fusion", "reader", "logger")
+_CHOICES = {  # the groups that each command's help lists
+    "train": ("experiment", "data", "backbone", "pooling", "fusion", "reader", "logger"),
+    "eval": ("experiment", "data", "flow", "backbone"),
+    "predict": ("experiment", "flow", "camera", "backbone"),
+}
 _SWEEP_RECORD = "multirun.yaml"  # Hydra's
-_HELP = "vidrec {} [-m] [--config FILE] [--config-dir DIR] key=value ...\n\n{}$CONFIG"
+_HELP = "vidrec {} [-m] [--config FILE] [--config-dir DIR] key=value ...\n\n{}\n$CONFIG"
 
 
 def config_folder() -> Path:
@@ -34,25 +38,19 @@ def config_folder() -> Path:
 
 def compose_and_run(command: str, typed: Sequence[str]) -> None:
     arguments = parse_arguments(typed)
-    if command != "train" and any(o.startswith("experiment=") for o in arguments.overrides):
-        raise InputError(
-            f"`{command}` takes the experiment from its checkpoint: give ckpt=FILE, without "
-            "experiment=. `vidrec train` makes one."
-        )
-    for group in _GROUPS:
+    for group in chain(*_CHOICES.values()):
         if f"{group}=null" in arguments.overrides:
             raise unknown(group, "null", _options(group, arguments))
     out = arguments.out or Path("runs", f"{datetime.now():%Y-%m-%d_%H-%M-%S-%f}"[:-3]).absolute()
     if arguments.sweeps:
         _check_sweep_folder(out, arguments)
-    shown = {"train": _GROUPS, "eval": ("data",), "predict": ()}[command]
-    choices = "".join(f"{g}={'|'.join(_options(g, arguments))}\n" for g in shown)
+    choices = "".join(f"{g}={'|'.join(_options(g, arguments))}\n" for g in _CHOICES[command])
     plumbing = [
         "hydra.run.dir=.",
         "hydra.output_subdir=null",
         "hydra.job.chdir=false",
         f"hydra.sweep.dir={quote(out)}",
-        f"hydra.help.template={quote(_HELP.format(command, choices + chr(10) * bool(choices)))}",
+        f"hydra.help.template={quote(_HELP.format(command, choices))}",
         "hydra/job_logging=none",
         "hydra/hydra_logging=none",
     ]
@@ -68,7 +66,7 @@ def compose_and_run(command: str, typed: Sequence[str]) -> None:
     try:
         entry()
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-        raise _explain(error, primary, arguments) from None
+        raise _explain(error, command, primary, arguments) from None
     finally:
         sys.argv = typed_argv
     if job.failures:
@@ -77,7 +75,7 @@ def compose_and_run(command: str, typed: Sequence[str]) -> None:
 
 class _Job:
     def __init__(self, command: str, out: Path) -> None:
-        self._function, self._out = _FUNCTIONS[command], out
+        self._command, self._out = command, out
         self._process = os.getpid()
         self.failures: list[str] = []  # kept from Hydra, which would add lines of its own
 
@@ -88,9 +86,8 @@ class _Job:
         config["out"] = str(self._out / str(state.job.num) if in_sweep else self._out)
         if in_sweep:
             print(f"Job {state.job.num}: {' '.join(state.overrides.task)}", flush=True)
-        job = getattr(import_module(f"vidrec.jobs.{self._function}"), self._function)
         try:
-            job(config)
+            find_job(self._command, config)(config)
         except (InputError, OSError) as error:  # such as a full disk
             if in_sweep and isinstance(error, AlreadyDoneError):
                 print("Already finished.", flush=True)
@@ -120,7 +117,7 @@ def _options(group: str, arguments: Arguments) -> list[str]:
     return sorted({path.stem for folder in folders for path in folder.glob("[!_]*.yaml")})
 
 
-def _explain(error: Exception, primary: Path, arguments: Arguments) -> InputError:
+def _explain(error: Exception, command: str, primary: Path, arguments: Arguments) -> InputError:
     message = str(error)
     if isinstance(error, MissingConfigException) and "/" in (error.missing_cfg_file or ""):
         group, _, name = str(error.missing_cfg_file).partition("/")
@@ -128,7 +125,7 @@ def _explain(error: Exception, primary: Path, arguments: Arguments) -> InputErro
         if options := _options(group, arguments):
             return unknown(group, name, options, hint * (group == "backbone"))
     if match := re.match(r"Could not override '([\w.]+)'", message):
-        return _unknown_key(match[1], primary, arguments)
+        return _unknown_key(match[1], command, primary, arguments)
     if message.startswith("Ambiguous value"):
         return InputError(f"{message.splitlines()[0]}. Add -m to sweep, or write a list as [a,b].")
     if override := getattr(error, "override", None):
@@ -138,7 +135,7 @@ def _explain(error: Exception, primary: Path, arguments: Arguments) -> InputErro
     return InputError(message.partition("\nConfig search path")[0].strip())
 
 
-def _unknown_key(key: str, primary: Path, arguments: Arguments) -> InputError:
+def _unknown_key(key: str, command: str, primary: Path, arguments: Arguments) -> InputError:
     """Name the settings beside the wrong one, given the groups that were chosen."""
     groups = [o for o in arguments.overrides if _options(o.partition("=")[0], arguments)]
     chosen = [o.partition(",")[0] for o in groups if not o.startswith(f"{key}=")]
@@ -150,6 +147,7 @@ def _unknown_key(key: str, primary: Path, arguments: Arguments) -> InputError:
             config: Any = OmegaConf.to_container(hydra.compose(primary.stem, chosen))
         except HydraException:
             config = OmegaConf.to_container(hydra.compose(primary.stem))
+    job_name(command, config)  # the setting may belong to the command that was meant
     keys = [name for name, _ in flatten(config)]
     section = key.partition(".")[0]
     beside = [name for name in keys if name.startswith(f"{section}.")]

@@ -15,10 +15,13 @@ vidrec finds what happens in video, and when.
   vidrec train   experiment=concepts data=folder data.root=PATH out=DIR
   vidrec eval    ckpt=FILE data=folder data.root=PATH out=DIR
   vidrec predict ckpt=FILE input=FILE_OR_FOLDER out=DIR
+  vidrec eval    experiment=flow|segment|segment_features data=D data.root=PATH out=DIR
+  vidrec predict experiment=flow|segment|segment_features|stabilize input=FILE_OR_FOLDER out=DIR
   vidrec table   DIR [--format markdown|csv|latex]
 
 Settings are Hydra overrides, such as backbone=resnet18 or trainer.devices=2.
-`vidrec train --help` lists them all, and -m sweeps: vidrec train -m pooling=mean,max
+`vidrec train --help` lists them all, as does `vidrec predict experiment=flow --help`.
+-m sweeps: vidrec train -m pooling=mean,max
 """
 
 

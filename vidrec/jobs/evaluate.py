@@ -1,6 +1,5 @@
 """Measure a trained detector on a data set."""
 
-import json
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -8,12 +7,11 @@ from typing import Any
 from vidrec.data.samples import DataSettings, Sample, concepts_of
 from vidrec.data.split import has_given_test, split_by_use, with_test_split
 from vidrec.errors import InputError, some, unknown
-from vidrec.io.files import write_text
 from vidrec.io.tables import write_rows
 from vidrec.jobs.checkpoint import load
 from vidrec.jobs.inputs import Inputs
 from vidrec.jobs.pages import write_evaluation_page
-from vidrec.jobs.results import write_detections
+from vidrec.jobs.results import write_detections, write_metrics
 from vidrec.jobs.run import Run, run_job
 from vidrec.jobs.settings import EvalSettings
 from vidrec.ops.precision import choose_dtype
@@ -83,9 +81,7 @@ def evaluate_on(task: Concepts, samples: list[Sample], name: str, inputs: Inputs
             scores.metrics["skipped_files"] = len(inputs.skipped)
         write_detections(run.out, detections, inputs.skipped)
         write_rows(run.out / "concepts.csv", *scores.table())
-        write_text(run.out / "metrics.json", json.dumps(scores.metrics, indent=2) + "\n")
+        write_metrics(run.out, scores.metrics, f"{len(samples)} {name} files")
         write_evaluation_page(task, name, samples, detections, scores, run)
-        figures = ", ".join(f"{key} {value:.4g}" for key, value in scores.metrics.items())
-        print(f"On {len(samples)} {name} files: {figures}")
 
     run.ranks.first(write)

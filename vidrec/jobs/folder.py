@@ -47,6 +47,9 @@ class RunFolder:
 
     def abandon(self) -> None:
         """After wrong input: if nothing was produced, leave the folder free for the next try."""
+        for path in self.path.iterdir():
+            with suppress(OSError):  # fails unless it is an empty folder
+                path.rmdir()
         if visible_names(self.path) == [CONFIG]:
             (self.path / CONFIG).unlink()
 

@@ -1,6 +1,5 @@
 """Getting a job its samples and their vectors, with every bad file accounted for."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,14 +11,13 @@ from vidrec.data.dataset import check_files, merge_copies, read_samples
 from vidrec.data.judgements import read_judgements
 from vidrec.data.samples import DataSettings, Sample
 from vidrec.data.scan import Sampling
-from vidrec.errors import BadFileError, InputError, list_bad_files
+from vidrec.errors import BadFileError, InputError
 from vidrec.features.backbone import Network
 from vidrec.io.cache import Cache
 from vidrec.jobs.ranks import Ranks
+from vidrec.jobs.results import reject
 from vidrec.tasks.concepts import Member
 from vidrec.tasks.extraction import Extraction, cached_vectors
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -50,12 +48,8 @@ class Inputs:
         return good
 
     def reject(self, errors: list[BadFileError]) -> None:
-        if errors and not self.settings.skip_bad:
-            advice = "Mend or remove them, or add data.skip_bad=true to go on without them."
-            raise InputError(f"{list_bad_files(errors)}\n{advice}")
-        if errors:
-            log.warning(f"Skipped, as asked. {list_bad_files(errors)}")
-            self.skipped += errors
+        reject(errors, self.settings.skip_bad)
+        self.skipped += errors
 
     def usable(self, samples: Sequence[Sample]) -> list[Sample]:
         skipped = {error.path for error in self.skipped}

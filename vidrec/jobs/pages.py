@@ -13,6 +13,7 @@ from vidrec.io.files import is_picture
 from vidrec.io.reader import VideoReader
 from vidrec.io.thumbnails import thumbnail
 from vidrec.jobs.run import Run
+from vidrec.jobs.sources import shown_name
 from vidrec.metrics.ranking import precision_recall, single_labels
 from vidrec.report import ConceptEntry, Lane, Picture, VideoEntry, polyline, write_page
 from vidrec.tasks.concepts import Concepts, Detection
@@ -144,13 +145,10 @@ class TimelinePage:
         pictures = [
             Picture(found.thumbnails[s.sample], s.label, s.score, s.start, s.end) for s in best
         ]
-        name = (
-            found.path.name if found.path == self._source else found.path.relative_to(self._source)
-        )
         self.entries.append(
             VideoEntry(
                 self._places[found.path],
-                str(name),
+                str(shown_name(found.path, self._source)),
                 None if is_picture(found.path) else duration,
                 found.timeline.cuts.tolist(),
                 lanes,

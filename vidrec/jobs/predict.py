@@ -1,20 +1,16 @@
 """Run a trained detector on the user's own files."""
 
-import logging
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from vidrec.errors import BadFileError, InputError, list_bad_files, some
-from vidrec.io.files import find_media
+from vidrec.errors import BadFileError, InputError, list_bad_files
 from vidrec.jobs.checkpoint import load
 from vidrec.jobs.pages import TimelinePage
 from vidrec.jobs.results import write_detections
 from vidrec.jobs.run import Run, run_job
 from vidrec.jobs.settings import PredictSettings
+from vidrec.jobs.sources import find_inputs
 from vidrec.tasks.concepts import Detection
-
-log = logging.getLogger(__name__)
 
 
 def predict(config: Mapping[str, Any]) -> None:
@@ -22,7 +18,7 @@ def predict(config: Mapping[str, Any]) -> None:
 
 
 def _predict(settings: PredictSettings, run: Run) -> InputError | None:
-    paths = _find(settings.input, settings.frames)
+    paths = find_inputs(settings.input, bool(settings.frames))
     task = load(settings.ckpt, run.ranks.device)
     page = TimelinePage(task, settings.input, paths)
     mine: list[Detection | BadFileError] = []
@@ -49,16 +45,3 @@ def _predict(settings: PredictSettings, run: Run) -> InputError | None:
 
     run.ranks.first(write)
     return InputError(list_bad_files(bad)) if bad else None
-
-
-def _find(source: Path, frames: bool) -> list[Path]:
-    if not source.exists():
-        raise InputError(f"input={source} does not exist.")
-    if not source.is_dir():
-        return [source]
-    paths, others = find_media(source, frames)
-    if others:
-        log.warning(f"Not videos or pictures by their names, so left out: {some(others)}.")
-    if not paths:
-        raise InputError(f"input={source} holds no videos or pictures.")
-    return paths

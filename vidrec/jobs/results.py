@@ -1,16 +1,23 @@
 """The tables of what was found."""
 
-from collections.abc import Sequence
+import json
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from vidrec.errors import BadFileError
-from vidrec.io.files import is_picture
+from vidrec.errors import BadFileError, InputError, list_bad_files
+from vidrec.io.files import is_picture, write_text
 from vidrec.io.tables import write_rows
-from vidrec.tasks.concepts import Detection
+
+if TYPE_CHECKING:
+    from vidrec.tasks.concepts import Detection
+
+log = logging.getLogger(__name__)
 
 
 def write_detections(
-    out: Path, detections: Sequence[Detection], bad: Sequence[BadFileError]
+    out: Path, detections: Sequence["Detection"], bad: Sequence[BadFileError]
 ) -> None:
     scores = (
         (str(detection.path), label, float(f"{score:.7g}"))
@@ -25,6 +32,24 @@ def write_detections(
             for s in detection.segments
         )
         write_rows(out / "segments.csv", ["path", "start", "end", "label", "score"], segments)
+    write_bad_files(out, bad)
+
+
+def write_bad_files(out: Path, bad: Sequence[BadFileError]) -> None:
     if bad:
         errors = sorted((str(error.path), error.reason) for error in bad)
         write_rows(out / "bad_files.csv", ["path", "reason"], errors)
+
+
+def reject(errors: Sequence[BadFileError], skip_bad: bool) -> None:
+    """A data set's bad files end the job, unless the user asked to skip them."""
+    if errors and not skip_bad:
+        advice = "Mend or remove them, or add data.skip_bad=true to go on without them."
+        raise InputError(f"{list_bad_files(errors)}\n{advice}")
+    if errors:
+        log.warning(f"Skipped, as asked. {list_bad_files(errors)}")
+
+
+def write_metrics(out: Path, metrics: Mapping[str, float], measured_on: str) -> None:
+    write_text(out / "metrics.json", json.dumps(metrics, indent=2) + "\n")
+    print(f"On {measured_on}: {', '.join(f'{key} {value:.4g}' for key, value in metrics.items())}")

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from tqdm import tqdm
 
 from vidrec import parts
@@ -45,6 +46,7 @@ def _in_each_process(
 ) -> InputError | None:
     _reuse_freed_memory()
     with _quiet_libraries():
+        torch.manual_seed(0)  # so that a part with random weights is the same in every process
         parts.import_plugins(settings.plugins)
         ranks = Ranks(settings.trainer)
         run = Run(ranks.first(lambda: settings.out), ranks)  # a default differs between processes

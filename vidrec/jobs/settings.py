@@ -69,11 +69,14 @@ class JobSettings(_Strict):
     progress: bool = True
 
 
-class TrainSettings(JobSettings):
-    task: Literal["concepts"]
-    seed: int = Field(default=0, ge=0, lt=2**63)
+class OnData(JobSettings):
     cache: CacheSettings = CacheSettings()
     data: DataSettings
+
+
+class TrainSettings(OnData):
+    task: Literal["concepts"]
+    seed: int = Field(default=0, ge=0, lt=2**63)
     model: ModelSettings = ModelSettings()
     backbone: dict[str, Any]
     pooling: dict[str, Any]
@@ -82,16 +85,35 @@ class TrainSettings(JobSettings):
     logger: Literal["csv", "tensorboard", "none"] = "csv"
 
 
-class EvalSettings(JobSettings):
-    ckpt: Path
-    cache: CacheSettings = CacheSettings()
-    data: DataSettings
-
-
-class PredictSettings(JobSettings):
-    ckpt: Path
+class OnInput(JobSettings):
     input: Path
-    frames: bool = False
+    frames: bool | None = None
+
+
+class StabilizeModel(_Strict):
+    smoothing: PositiveFloat | None = 0.5
+    zoom: float = Field(default=1.05, ge=1)
+
+
+class EvalSettings(OnData):
+    ckpt: Path
+
+
+class PredictSettings(OnInput):
+    ckpt: Path
+
+
+class Untrained(JobSettings):
+    """An experiment that takes the place of a checkpoint."""
+
+    task: str
+    ckpt: None = None
+
+    def describe(self, *groups: str) -> str:
+        """The experiment and the parts that it has of these groups, for a report."""
+        specs = {group: spec for group in groups if (spec := getattr(self, group))}
+        names = (f"{group} {spec.get('name') or spec.get('part')}" for group, spec in specs.items())
+        return ", ".join([f"experiment {self.task}", *names])
 
 
 Settings = TypeVar("Settings", bound=JobSettings)
@@ -106,6 +128,8 @@ def parse(kind: type[Settings], config: Mapping[str, Any]) -> Settings:
             key = ".".join(p for p in problem["loc"] if isinstance(p, str) and p.isidentifier())
             if problem["type"] == "extra_forbidden":
                 problems[key] = f"There is no setting {key}."
+            elif key == "ckpt" and problem["input"] is None:
+                problems[key] = "This job needs ckpt=…, or an experiment= that needs no training."
             elif problem["type"] == "missing" or problem["input"] is None:
                 problems[key] = f"This job needs {key}=…"
             else:
