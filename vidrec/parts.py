@@ -40,6 +40,16 @@ _TABLE: dict[str, dict[str, str | Callable[..., Any]]] = {
         "decord": "vidrec.io.proxy:DecordReader",
         "pyav": "vidrec.io.proxy:PyAVReader",
     },
+    "flow": {
+        "variational": "vidrec.motion.flow.variational:VariationalFlow",
+        "lucas_kanade": "vidrec.motion.flow.lucas_kanade:LucasKanade",
+        "raft": "vidrec.motion.flow.raft:Raft",
+    },
+    "camera": {
+        "none": "vidrec.motion.camera:StillCamera",
+        "affine": "vidrec.motion.camera:AffineCamera",
+        "homography": "vidrec.motion.camera:HomographyCamera",
+    },
     "layout": {
         "folder": "vidrec.data.layouts.folder:read_folder",
         "table": "vidrec.data.layouts.table:read_table",

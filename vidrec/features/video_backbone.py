@@ -1,15 +1,13 @@
 """torchvision's video ResNets, as the example of a backbone of clips."""
 
-import pickle
 from typing import Literal
 
-import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torchvision.models import get_model, get_model_weights
+from torchvision.models import get_model_weights
 
-from vidrec.errors import InputError
 from vidrec.features.backbone import Features, Preprocessing
+from vidrec.ops.pretrained import torchvision_model
 
 
 class VideoResNet(nn.Module):
@@ -31,20 +29,11 @@ class VideoResNet(nn.Module):
         clip_rate: PositiveFloat = 15.0,
     ) -> None:
         super().__init__()
-        published = get_model_weights(name).DEFAULT
-        record = published.transforms()
+        record = get_model_weights(name).DEFAULT.transforms()
         self.preprocessing = Preprocessing(
             size or record.resize_size, record.mean, record.std, "bilinear", clip_length, clip_rate
         )
-        try:
-            model = get_model(name, weights=published if weights == "default" else None)
-            if weights not in (None, "default"):
-                model.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
-        except (OSError, RuntimeError, pickle.UnpicklingError) as error:
-            raise InputError(
-                f"The weights of {name} did not load: {str(error)[:300]}\n"
-                f"Fetch {published.url} and give backbone.weights=FILE."
-            ) from None
+        model = torchvision_model(name, weights, "backbone.weights")
         self.body = nn.Sequential(
             model.stem, model.layer1, model.layer2, model.layer3, model.layer4
         )

@@ -1,5 +1,44 @@
 """What changes between frames."""
 
+from vidrec.motion.boundaries import flow_gradient, motion_boundaries
+from vidrec.motion.camera import (
+    AffineCamera,
+    Camera,
+    HomographyCamera,
+    StillCamera,
+    camera_flow,
+    independent_motion,
+)
+from vidrec.motion.flow.base import Flow, checked_flow, occlusions, resize_flow
+from vidrec.motion.flow.lucas_kanade import LucasKanade, Tracked, track_points
+from vidrec.motion.flow.raft import Raft
+from vidrec.motion.flow.variational import VariationalFlow, fast_flow
 from vidrec.motion.shots import ShotDetector, colour_histograms, histogram_distance
+from vidrec.motion.stabilise import Stabiliser
+from vidrec.ops.sampling import warp
 
-__all__ = ["ShotDetector", "colour_histograms", "histogram_distance"]
+__all__ = [
+    "AffineCamera",
+    "Camera",
+    "Flow",
+    "HomographyCamera",
+    "LucasKanade",
+    "Raft",
+    "ShotDetector",
+    "Stabiliser",
+    "StillCamera",
+    "Tracked",
+    "VariationalFlow",
+    "camera_flow",
+    "checked_flow",
+    "colour_histograms",
+    "fast_flow",
+    "flow_gradient",
+    "histogram_distance",
+    "independent_motion",
+    "motion_boundaries",
+    "occlusions",
+    "resize_flow",
+    "track_points",
+    "warp",
+]

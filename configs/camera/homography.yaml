@@ -1,0 +1,2 @@
+part: homography
+tolerance: 1 # pixels within which flow agrees with the camera

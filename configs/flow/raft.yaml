@@ -1,0 +1,4 @@
+part: raft
+name: raft_large # or raft_small
+weights: default # one of torchvision's names, such as C_T_V2, or a .pth file
+updates: 12

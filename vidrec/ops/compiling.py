@@ -1,0 +1,99 @@
+"""The one place that decides when ``torch.compile`` pays.
+
+Compiling takes a minute the first time on a machine and seconds afterwards, so small jobs run the
+same code eagerly. ``VIDREC_COMPILE=always`` or ``never`` overrides the choice.
+"""
+
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+
+from vidrec.errors import unknown
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+
+_WORTH_COMPILING = 30_000_000  # pixels: about 70 frames of 480p
+_OPTIONS = {
+    # One kernel serves every size, so its threading must not follow the first size that it sees.
+    "cpp.dynamic_threads": True,
+    "cpp.threads": 1 << 20,
+    "cpp.min_chunk_size": 0,
+    "cpp.enable_floating_point_contract_flag": "fast",
+    "assert_indirect_indexing": False,  # every kernel clamps its indices
+    "size_asserts": False,
+}
+_SMALLEST_SIDE = 10  # below it, edges meet and each size would need a kernel of its own
+_expected = _done = 0
+
+
+def expect(pixels: int) -> None:
+    """Say how many pixels a job will handle, so that a large one compiles from its start."""
+    global _expected, _done
+    _expected, _done = pixels, 0
+
+
+@contextmanager
+def counted(frames: Tensor) -> Iterator[None]:
+    """Around a method's work: once enough frames have gone by, kernels compile unannounced."""
+    global _done
+    _done += frames[:, 0].numel()
+    with torch.autocast(frames.device.type, enabled=False):
+        yield
+
+
+def fused(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Compile a function whose first argument is a tensor, for all sizes, when that pays."""
+
+    @cache
+    def compiled() -> Callable[..., Result]:
+        _announce()
+        return torch.compile(function, dynamic=True, options=_OPTIONS)
+
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Result:
+        if torch.compiler.is_compiling() or not _pays(arguments):
+            return function(*arguments, **keywords)
+        from torch.fx.experimental import _config
+
+        # Otherwise sizes that happen to be equal in the first call are taken to be always equal.
+        with _config.patch(use_duck_shape=False), torch.no_grad():  # type: ignore[attr-defined]
+            plain = (a.detach() if isinstance(a, Tensor) else a for a in arguments)  # not views
+            return compiled()(*plain, **keywords)
+
+    return call
+
+
+def _pays(arguments: tuple[Any, ...]) -> bool:
+    mode = os.environ.get("VIDREC_COMPILE") or "auto"
+    if mode not in ("auto", "always", "never"):
+        raise unknown("VIDREC_COMPILE", mode, ["auto", "always", "never"])
+    if mode == "never" or (mode == "auto" and max(_expected, _done) < _WORTH_COMPILING):
+        return False
+    tensors = [a for a in arguments if isinstance(a, Tensor)]
+    if not tensors[0].numel() or (
+        tensors[0].ndim < 5 and min(tensors[0].shape[-2:]) < _SMALLEST_SIDE
+    ):
+        return False
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        return False
+    return tensors[0].device.type in ("cpu", "cuda") and _has_compiler()
+
+
+@cache
+def _has_compiler() -> bool:
+    return shutil.which(os.environ.get("CXX", "g++")) is not None
+
+
+@cache
+def _announce() -> None:
+    log.info("Compiling kernels, which takes a minute or two the first time on a machine.")
