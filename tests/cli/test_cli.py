@@ -77,6 +77,7 @@ def test_flow_weights_are_a_name_or_a_path(typed, is_path, capsys, tmp_path, mon
         ("train experiment=segment input=.", "`vidrec predict experiment=segment input="),
         ("eval experiment=stabilize", "Use `vidrec predict experiment=stabilize"),
         ("predict experiment=flow ckpt=a.ckpt input=.", "not both"),
+        ("predict flow=fast input=.", "flow= comes with an experiment="),
         ("predict experiment=flow", "needs input="),
         ("predict experiment=flow flow=raf input=.", "Did you mean 'raft'?"),
         ("predict experiment=flow camera=null input=.", "affine, homography, none"),

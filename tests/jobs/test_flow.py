@@ -216,20 +216,34 @@ def test_eval_needs_no_download(tmp_path):
     assert 0 < metrics(tmp_path)["epe"] < 0.5
 
 
+class Levels(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.batches = []
+
+    def forward(self, a, b):
+        self.batches.append(len(a))
+        return (255 * torch.stack([a[:, 0], b[:, 0]], 1)).round()
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, 3, 17, 18, 19, 34, 35])
+def test_batches_cover_every_pair_and_leave_none_alone(length):
+    task = FlowTask(Levels())
+    frames = (torch.full((3, 4, 6), n, dtype=torch.uint8) for n in range(length))
+    found = [[int(f[0, 0, 0]), *flow[:, 0, 0].tolist()] for f, flow in task.stream_frames(frames)]
+    assert found == [[n, n, n + 1] for n in range(length - 1)]
+    assert (1 in task.flow.batches) == (length == 2)
+
+
+def test_a_sample_pairs_each_frame_with_the_next(tmp_path):
+    sampled = FlowTask(Levels()).sample(greys(tmp_path, range(12)), [0, 4, 10])
+    assert [flow[:, 0, 0].tolist() for flow in sampled] == [[0, 1], [4, 5], [10, 11]]
+
+
 def test_a_stream_reads_only_a_little_ahead():
-    taken = []
-
-    def endless():
-        while True:
-            taken.append(1)
-            yield torch.zeros(3, 4, 6, dtype=torch.uint8)
-
-    class Still(torch.nn.Module):
-        def forward(self, a, b):
-            return a[:, :2]
-
-    stream = FlowTask(Still()).stream_frames(endless())
+    frames = (torch.zeros(3, 4, 6, dtype=torch.uint8) for _ in range(1000))
+    stream = FlowTask(Levels()).stream_frames(frames)
     for _ in range(100):
         next(stream)
     stream.close()
-    assert len(taken) < 150
+    assert len(list(frames)) > 850

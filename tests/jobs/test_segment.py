@@ -74,3 +74,9 @@ def test_a_sequence_of_one_frame_without_an_object(tmp_path):
     data = "data=segtrack", f"data.root={tmp_path / 'data'}"
     cli("eval", "experiment=segment", *data, f"out={tmp_path / 'out'}")
     assert metrics(tmp_path / "out") == {"j_mean": 1, "f_mean": 1, "wrong_pixels": 0}
+
+
+def test_features_come_from_the_chosen_backbone(tmp_path):
+    cli("eval", "experiment=segment_features", "backbone=tiny", "data.videos=1", f"out={tmp_path}")
+    assert metrics(tmp_path)["j_mean"] > 0.5
+    assert "name test_resnet" in (tmp_path / "report.html").read_text()

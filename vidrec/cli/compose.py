@@ -152,4 +152,6 @@ def _unknown_key(key: str, command: str, primary: Path, arguments: Arguments) ->
     section = key.partition(".")[0]
     beside = [name for name in keys if name.startswith(f"{section}.")]
     hint = " Some belong to one layout, chosen with data=." * (section == "data")
+    if section not in config and _options(section, arguments):
+        hint = f" {section}= comes with an experiment= that uses it."
     return unknown("setting", key, beside or {name.partition(".")[0] for name in keys}, hint)

@@ -88,13 +88,12 @@ def _of_video(task: FlowTask, settings: _Flow, step: Step) -> Outcome:
             "flow needs two frames, and this has one; give a video or a folder of frames",
         )
     pairs: Iterable[Moved] = task.stream(reader)
-    sampled: Iterable[Moved]
     if len(reader) <= _SAMPLED_PAIRS + 1:
-        pairs = sampled = list(pairs)
+        pairs = list(pairs)
+        sampled: Iterable[Tensor] = [moved.flow for moved in pairs]
     else:  # a sample, since the first frame is drawn long before the last is read
-        starts = spread(_SAMPLED_PAIRS, len(reader) - 1)
-        sampled = (m for n in starts for m in task.stream_frames(reader.stream([n, n + 1])))
-    scale = settings.scale or _scale(moved.flow for moved in sampled)
+        sampled = task.sample(reader, spread(_SAMPLED_PAIRS, len(reader) - 1))
+    scale = settings.scale or _scale(sampled)
     outcome, shown = Outcome(), step.shown(len(reader) - 1)
     with step.results("flow" if settings.flo else None, reader.times) as results:
         for number, (frame, flow) in enumerate(pairs):

@@ -111,9 +111,13 @@ class Untrained(JobSettings):
 
     def describe(self, *groups: str) -> str:
         """The experiment and the parts that it has of these groups, for a report."""
-        specs = {group: spec for group in groups if (spec := getattr(self, group))}
-        names = (f"{group} {spec.get('name') or spec.get('part')}" for group, spec in specs.items())
-        return ", ".join([f"experiment {self.task}", *names])
+        texts = [f"experiment {self.task}"]
+        for group in groups:
+            if spec := dict(getattr(self, group) or {}):
+                name = spec.pop("part", "")
+                settings = ", ".join(f"{key} {value}" for key, value in spec.items())
+                texts.append(f"{group} {name}" + f" ({settings})" * bool(spec))
+        return "; ".join(texts)
 
 
 Settings = TypeVar("Settings", bound=JobSettings)

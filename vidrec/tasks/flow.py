@@ -1,6 +1,6 @@
 """Optical flow through a video, with or without the camera's part."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
 from vidrec.motion import camera_flow, checked_flow
+from vidrec.ops.resize import resized, stacked
 from vidrec.tasks.frames import Video, read_ahead, reader_of
 
 _PIXELS, _MOST_PAIRS = 16 * 480 * 854, 16  # at once
@@ -43,8 +44,24 @@ class FlowTask(LightningModule):
     def stream_frames(self, frames: Iterable[Tensor]) -> Iterator[Moved]:
         """As `stream`, for ``uint8`` ``(3, H, W)`` frames on any device."""
         with closing(read_ahead(frames, self.device)) as ahead:
-            held = list(islice(ahead, 1))
-            pairs = min(max(_PIXELS // held[0][0].numel(), 1), _MOST_PAIRS) if held else 0
-            while len(held := [*held[-1:], *islice(ahead, pairs)]) > 1:
-                batch = torch.stack(held).contiguous().float().div_(255)
+            held = list(islice(ahead, 3))
+            pairs = min(max(_PIXELS // held[0][0].numel(), 2), _MOST_PAIRS) if held else 0
+            while len(held) > 1:
+                # Look two pairs further and leave none alone: for one, kernels compile again.
+                held += islice(ahead, pairs + 3 - len(held))
+                count = pairs if len(held) == pairs + 3 else len(held) - 1
+                batch = self._batch(held[: count + 1])
                 yield from map(Moved, held, self(batch[:-1], batch[1:]))
+                held = held[count:]
+
+    @torch.no_grad()
+    def sample(self, video: Video, numbers: Sequence[int]) -> Iterator[Tensor]:
+        """The flow of these frames alone, each ``(2, H, W)``."""
+        reader = reader_of(video)
+        for start in range(0, len(numbers), 2):
+            batch = self._batch(list(reader[[n + k for k in (0, 1) for n in numbers[start:][:2]]]))
+            yield from self(*batch.chunk(2))
+
+    def _batch(self, frames: list[Tensor]) -> Tensor:
+        batch = stacked(frames).to(self.device)
+        return resized(batch, (batch.shape[2], batch.shape[3]))
