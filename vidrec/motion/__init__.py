@@ -9,7 +9,7 @@ from vidrec.motion.camera import (
     camera_flow,
     independent_motion,
 )
-from vidrec.motion.flow.base import Flow, checked_flow, occlusions, resize_flow
+from vidrec.motion.flow.base import Flow, checked_flow, flow_both_ways, occlusions, resize_flow
 from vidrec.motion.flow.lucas_kanade import LucasKanade, Tracked, track_points
 from vidrec.motion.flow.raft import Raft
 from vidrec.motion.flow.variational import VariationalFlow, fast_flow
@@ -33,6 +33,7 @@ __all__ = [
     "checked_flow",
     "colour_histograms",
     "fast_flow",
+    "flow_both_ways",
     "flow_gradient",
     "histogram_distance",
     "independent_motion",

@@ -106,7 +106,7 @@ def camera_flow(matrices: Tensor, size: tuple[int, int]) -> Tensor:
 def independent_motion(compensated: Tensor, floor: float = 0.5) -> Tensor:
     """Evidence from 0 to 1, ``(B, H, W)``, that a pixel moves on its own (Jain et al. 2014).
 
-    It is one minus Tukey's weight of compensated flow, and reaches 1 no sooner than ``floor`` pixels.
+    It is one minus Tukey's weight of compensated flow, and is 1 no sooner than at ``floor`` pixels.
     """
     speed = squared_length(compensated).sqrt()
     limit = (_TUKEY * speed.flatten(1).median(1).values).clamp(min=floor)

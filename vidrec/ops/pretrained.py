@@ -10,7 +10,7 @@ from vidrec.errors import InputError
 
 
 def torchvision_model(name: str, weights: str | None, setting: str) -> Any:
-    """``weights`` is ``default``, a published name, a file or None; ``setting`` names it to users."""
+    """``weights`` is ``default``, a published name, a file or None; errors call it ``setting``."""
     from torchvision.models import get_model, get_model_weights  # slow to import, rarely needed
 
     if weights is None:

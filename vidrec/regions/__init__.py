@@ -1,6 +1,27 @@
-"""Finding where in time a concept shows."""
+"""Finding where things are: segments in time, and masks of what moves."""
 
+from vidrec.regions.components import components, largest_box
+from vidrec.regions.graph_cut import GraphCut
+from vidrec.regions.inside import inside_map, inside_votes
+from vidrec.regions.labelling import SegmenterSettings
+from vidrec.regions.moving_objects import MotionSegmenter, Segmented
 from vidrec.regions.segments import Segments, Timeline, find_segments
+from vidrec.regions.superpixels import Superpixels, slic
 from vidrec.regions.thresholds import choose_thresholds
 
-__all__ = ["Segments", "Timeline", "choose_thresholds", "find_segments"]
+__all__ = [
+    "GraphCut",
+    "MotionSegmenter",
+    "Segmented",
+    "SegmenterSettings",
+    "Segments",
+    "Superpixels",
+    "Timeline",
+    "choose_thresholds",
+    "components",
+    "find_segments",
+    "inside_map",
+    "inside_votes",
+    "largest_box",
+    "slic",
+]

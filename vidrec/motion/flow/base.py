@@ -38,6 +38,13 @@ def checked_flow(flow: Flow, a: Tensor, b: Tensor) -> Tensor:
     return result
 
 
+def flow_both_ways(flow: Flow, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Forward and backward flow, through the flow's own ``both_ways`` if it has one."""
+    if hasattr(flow, "both_ways"):
+        return flow.both_ways(a, b)
+    return checked_flow(flow, a, b), checked_flow(flow, b, a)
+
+
 def resize_flow(flow: Tensor, size: tuple[int, int]) -> Tensor:
     """Flow ``(B, 2, h, w)`` for the same frames scaled to ``size``; its vectors scale too."""
     resized = F.interpolate(flow, size, mode="bilinear", antialias=size[0] < flow.shape[2])

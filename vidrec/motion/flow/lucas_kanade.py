@@ -111,7 +111,7 @@ def _coarse_to_fine(a: Tensor, b: Tensor) -> list[tuple[Tensor, Tensor]]:
 
 @fused
 def _dense_moments(a: Tensor, warped: Tensor, flow: Tensor) -> Tensor:
-    """Each pixel's constraint on the whole flow, not on its change, so that windows can mix them."""
+    """Each pixel's constraint on the whole flow, not on its change, so that windows can mix."""
     (u, v), mean, seen = flow.unbind(1), (a + warped)[:, 0] / 2, stays_inside(flow)
     ix, iy = (torch.where(seen, derivative(mean, axis), 0) for axis in (X, Y))
     along = ix * u + iy * v - (warped - a)[:, 0]

@@ -14,7 +14,7 @@ from vidrec.motion.flow.refinement import edge_steps
 from vidrec.ops.compiling import fused
 from vidrec.ops.pyramid import BINOMIAL
 from vidrec.ops.sampling import stays_inside, warp
-from vidrec.ops.stencils import X, Y, blurred, derivative, filtered, neighbour
+from vidrec.ops.stencils import X, Y, blurred, derivative, neighbour
 
 _CELL, _REACH = 4, 16  # pixels: each cell is matched from -16 to 15 on both axes
 _FAR = 0.05  # cost of a pixel of displacement, which settles ties in favour of rest

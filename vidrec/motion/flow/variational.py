@@ -1,5 +1,6 @@
 """Coarse-to-fine variational flow with matching and occlusion handling."""
 
+from functools import partial
 from itertools import chain
 
 import torch
@@ -24,8 +25,8 @@ class VariationalFlow(nn.Module):
     """Dense flow that keeps motion edges and finds large displacements.
 
     Each coarse level is solved in both directions. A pixel may jump to a block match or to a
-    neighbour's flow; where the directions then disagree, it is taken to be occluded, and filled from
-    its own side of the picture's edges. The finest level is solved forwards only.
+    neighbour's flow; where the directions then disagree, it is taken to be occluded, and filled
+    from its own side of the picture's edges. The finest level is solved forwards only.
 
     Args:
         finest: The last level to solve: 0 is full size, 1 half. The result is always full size.
@@ -58,26 +59,34 @@ class VariationalFlow(nn.Module):
         with counted(a):
             return in_pieces(self._solve, _BATCH_PIXELS, a, b)
 
-    def _solve(self, a: Tensor, b: Tensor) -> Tensor:
-        firsts, seconds = (pyramid(grey(frames), _SMALLEST_SIDE) for frames in (a, b))
-        finest = min(self.finest, len(firsts) - 1)
-        flow = firsts[-1].new_zeros(2 * len(a), 2, *firsts[-1].shape[2:])
-        trust = torch.ones_like(firsts[-1])
-        for level in range(len(firsts) - 1, finest, -1):
-            both = torch.stack([firsts[level], seconds[level]], 1).flatten(0, 1)
-            flow, trust = in_pieces(self._both_ways, _CACHE_PIXELS, both, flow)
-            if level - 1 == finest:
-                flow, trust = flow[::2], trust[::2]
-                trust = double(trust, firsts[finest].shape[2:])
-            flow = double(2 * flow, firsts[level - 1].shape[2:])
-        inputs = firsts[finest], seconds[finest], flow[: len(a)], trust
-        flow = in_pieces(self._forwards, _CACHE_PIXELS, *inputs)
+    def both_ways(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        """``self(a, b)`` and ``self(b, a)``, which share their coarse levels."""
+        check_pair(a, b)
+        with counted(a):
+            flow = in_pieces(partial(self._solve, directions=2), _BATCH_PIXELS, a, b)
+        return flow[::2], flow[1::2]
+
+    def _solve(self, a: Tensor, b: Tensor, directions: int = 1) -> Tensor:
+        # Each pair's two directions are neighbours in the batch.
+        levels = pyramid(torch.stack([grey(a), grey(b)], 1).flatten(0, 1), _SMALLEST_SIDE)
+        finest = min(self.finest, len(levels) - 1)
+        wanted = slice(None, None, 2 // directions)
+        flow = levels[-1].new_zeros(2 * len(a), 2, *levels[-1].shape[2:])
+        trust = torch.ones_like(levels[-1])
+        for level in range(len(levels) - 1, finest, -1):
+            if level < len(levels) - 1:
+                flow = double(2 * flow, levels[level].shape[2:])
+            flow, trust = in_pieces(self._coarse_level, _CACHE_PIXELS, levels[level], flow)
+        flow, trust, frames = flow[wanted], trust[wanted], levels[finest]
+        if finest < len(levels) - 1:
+            flow, trust = double(2 * flow, frames.shape[2:]), double(trust, frames.shape[2:])
+        inputs = frames[wanted].contiguous(), _partners(frames)[wanted].contiguous(), flow, trust
+        flow = in_pieces(self._finest_level, _CACHE_PIXELS, *inputs)
         for level in reversed(range(finest)):
-            flow = double(2 * flow, firsts[level].shape[2:])
+            flow = double(2 * flow, levels[level].shape[2:])
         return flow
 
-    def _both_ways(self, a: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
-        """Each pair's two directions are neighbours in the batch."""
+    def _coarse_level(self, a: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
         b, ties, trust = _partners(a), stiffness(a) * self.smoothness, torch.ones_like(a)
         is_matched = _SMALLEST_MATCHED <= min(a.shape[2:]) <= self.match_side
         others = chain(neighbours_flows(flow, _JUMP), [match_blocks(a, b)] if is_matched else [])
@@ -88,7 +97,7 @@ class VariationalFlow(nn.Module):
             flow = despeckle(refine(a, b, flow, ties, trust, "bilinear"))
         return flow, trust
 
-    def _forwards(self, a: Tensor, b: Tensor, flow: Tensor, trust: Tensor) -> Tensor:
+    def _finest_level(self, a: Tensor, b: Tensor, flow: Tensor, trust: Tensor) -> Tensor:
         ties = stiffness(a) * self.smoothness
         for done in range(self.warps):
             if self.sharpen and done == min(1, self.warps - 1):

@@ -1,0 +1,77 @@
+"""What one frame's flow says about which superpixels move on their own."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from vidrec.motion import HomographyCamera, camera_flow, flow_gradient, motion_boundaries
+from vidrec.regions.inside import inside_map
+from vidrec.regions.superpixels import Superpixels
+
+_STEEPNESS = 5.0  # for a frame whose fastest motion is one pixel
+_SLOWEST_SCALE = 0.3  # pixels: slower motion is not amplified further
+_RIM_SHARE = 0.05  # of the frame's rim that must move alike to count as background
+_VOTES = 1.0, 0.25, 1.5  # the inside map, the speed against the camera, and against the rim
+
+
+class Evidence(NamedTuple):
+    share: Tensor  # (B, N), from 0 to 1
+    velocity: Tensor  # (B, 2, N), with the camera subtracted
+    against_rim: Tensor  # (B, N), in pixels
+    roughness: Tensor  # (B, N): the flow's mean gradient
+    boundaries: Tensor  # (B, H, W)
+    inside: Tensor  # bool (B, H, W)
+
+
+def motion_evidence(flow: Tensor, superpixels: Superpixels) -> Evidence:
+    """The inside-outside map, with two cues that need no closed boundary.
+
+    One is the speed left after the camera's homography. The other is the distance to the nearest
+    motions on the frame's rim, which discounts the parallax of ground and walls.
+    """
+    flow = flow - camera_flow(HomographyCamera(0.7)(flow), (flow.shape[2], flow.shape[3]))
+    scale = peak(torch.hypot(*flow[..., ::4, ::4].flatten(2).unbind(1)), _SLOWEST_SCALE)
+    boundaries = motion_boundaries(flow, _STEEPNESS / scale[..., None])
+    inside = inside_map(boundaries > 0.5)
+    maps = torch.cat([flow, torch.stack([flow_gradient(flow), inside.to(flow.dtype)], 1)], 1)
+    means, _ = superpixels.means(maps)
+    velocity, roughness, ratio = means[:, :2], means[:, 2], means[:, 3]
+    on_rim = velocity[..., rim(superpixels.grid, flow.device, inset=1)[::2]]
+    count = max(1, int(_RIM_SHARE * on_rim.shape[2]))
+    against_rim = torch.cdist(velocity.mT, on_rim.mT).topk(count, 2, largest=False).values[..., -1]
+    speeds = torch.hypot(*velocity.unbind(1)), against_rim
+    cues = ratio, *(relative_to_peak(speed, _SLOWEST_SCALE) for speed in speeds)
+    share = torch.stack([vote * cue for vote, cue in zip(_VOTES, cues, strict=True)]).sum(0)
+    return Evidence(share / sum(_VOTES), velocity, against_rim, roughness, boundaries, inside)
+
+
+def steady_speed(forward: Evidence, backward: Evidence) -> Tensor:
+    """How fast each frame's fastest object keeps moving, in pixels, ``(B,)``.
+
+    Noise in a frame pulls its forward and its backward flow the same way; motion opposes them.
+    """
+    onward = -(forward.velocity * backward.velocity).sum(1)
+    speed = onward.clamp(min=0).sqrt().minimum(forward.against_rim.minimum(backward.against_rim))
+    return _nth_largest(speed, 0.002)[:, 0]
+
+
+def peak(values: Tensor, least: float) -> Tensor:
+    """Each row's top, ``(B, 1)``: its 99th percentile, or more where a tiny object stands out."""
+    return _nth_largest(values, 0.01).maximum(0.6 * _nth_largest(values, 0.001)).clamp(min=least)
+
+
+def relative_to_peak(values: Tensor, least: float) -> Tensor:
+    return (values / peak(values, least)).clamp(0, 1)
+
+
+def rim(grid: tuple[int, ...], device: torch.device, inset: int = 0) -> Tensor:
+    """The numbers of a grid's cells that lie ``inset`` from its edge."""
+    rows, columns = grid
+    cells = torch.arange(rows * columns, device=device).view(rows, columns)
+    y, x = min(inset, rows - 1), min(inset, columns - 1)
+    return torch.cat([cells[y], cells[-1 - y], cells[:, x], cells[:, -1 - x]])
+
+
+def _nth_largest(values: Tensor, share: float) -> Tensor:
+    return values.topk(1 + int(share * values.shape[1]), 1).values[:, -1:]

@@ -1,0 +1,43 @@
+"""The location model: evidence of motion, carried along the flow in both directions of time."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from vidrec.regions.evidence import relative_to_peak
+from vidrec.regions.observation import Nodes
+
+_FORGETTING = 0.2  # a frame
+_DOUBT = 0.5  # frames of no evidence that every superpixel starts with
+_LEAST_PEAK = 0.25
+
+
+def activity(speed: Tensor, least_speed: float) -> Tensor:
+    """How surely something moves in each frame: 0 up to ``least_speed``, 1 from twice that."""
+    if len(speed) < 3:
+        return torch.zeros_like(speed)
+    # The end frames have flow on one side only, and a median passes over a lone glitch.
+    usual = F.pad(speed[None, 1:-1], (2, 2), "replicate")[0].unfold(0, 3, 1).sort(1).values[:, 1]
+    return (usual / least_speed - 1).clamp(0, 1)
+
+
+def location_prior(nodes: Nodes, least_speed: float) -> Tensor:
+    """From 0 to 1, ``(T, N)``. A frame in which nothing moves passes its neighbours' on."""
+    active = activity(nodes.speed, least_speed)
+    own = torch.stack([nodes.evidence, torch.ones_like(nodes.evidence)], 2) * active[:, None, None]
+    kept, reliable = 1 - _FORGETTING * active, torch.exp(-2 * nodes.roughness)
+    links, frames = nodes.backward, len(own)
+    starts = torch.searchsorted(links.frame, torch.arange(frames + 1, device=own.device)).tolist()
+    total = -own
+    for step in (1, -1):
+        sums = own.clone()
+        for frame in range(1, frames)[::step]:
+            here = slice(starts[frame], starts[frame + 1])
+            ends = [(frame - 1, links.target[here]), (frame, links.source[here])]
+            (giver, sources), (taker, targets) = ends[::step]
+            weights = links.pixels[here] * reliable[giver, sources]
+            given = F.pad(sums[giver, sources], (0, 1), value=1) * weights[:, None]
+            taken = given.new_zeros(own.shape[1], 3).index_add_(0, targets, given)
+            sums[taker] += kept[taker] * taken[:, :2] / (taken[:, 2:] + 1e-3)
+        total += sums
+    return relative_to_peak(total[..., 0] / (total[..., 1] + _DOUBT), _LEAST_PEAK)

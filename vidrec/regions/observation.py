@@ -1,0 +1,101 @@
+"""Reducing a stream of frames to superpixels, their links and their evidence of motion."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, islice, pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from vidrec.motion import Flow, flow_both_ways, occlusions
+from vidrec.ops.resize import fitted_size, resized, stacked
+from vidrec.ops.sampling import coordinates
+from vidrec.regions.evidence import motion_evidence, steady_speed
+from vidrec.regions.graph import Links, contacts, tracks
+from vidrec.regions.superpixels import Superpixels, slic
+
+BATCH = 8  # frames
+_COMPACTNESS = 0.12
+_LEAST_CONTACT, _LEAST_TRACKED = 2, 8  # pixels that make a link
+
+
+class Nodes(NamedTuple):
+    """The ``N`` superpixels of each of ``T`` frames."""
+
+    size: Tensor  # (T, N), in cells
+    colour: Tensor  # (T, N, 3)
+    place: Tensor  # (T, N, 2): x and y as shares of the frame
+    evidence: Tensor  # (T, N), from 0 to 1
+    roughness: Tensor  # (T, N): the flow's mean gradient
+    speed: Tensor  # (T,): of the fastest object, in pixels
+    touching: Links  # pixels count in cell sides
+    backward: Links  # into the frame before; pixels count in cells
+
+
+class Observed(NamedTuple):
+    frames: Tensor  # as they came
+    superpixels: Superpixels  # this and the next three are at the working size
+    flow: Tensor
+    boundaries: Tensor
+    inside: Tensor
+    nodes: Nodes
+
+
+def observe(frames: Iterator[Tensor], flow: Flow, pixels: int, cell: int) -> Iterator[Observed]:
+    """Batches of a shot's ``uint8`` frames, described at a working size of about ``pixels``."""
+    batches = iter(lambda: list(islice(frames, BATCH)), [])
+    before: tuple[Tensor, Tensor, Tensor] | None = None  # the last frame's labels and both flows
+    for batch, following in pairwise(chain(batches, [[]])):
+        originals, count = stacked(batch + following[:1]), len(batch)
+        small = resized(originals, fitted_size(originals.shape[2:], pixels))
+        superpixels = slic(small[:count], cell, _COMPACTNESS)
+        if len(small) > 1:
+            onward, back = flow_both_ways(flow, small[:-1], small[1:])
+        else:
+            onward = back = small.new_zeros(0, 2, *small.shape[2:])
+        # At the ends of a shot, the missing direction is taken to mirror the other.
+        if before is None:
+            first = onward[:1] if len(onward) else small.new_zeros(1, 2, *small.shape[2:])
+            before = superpixels.labels[:1], first, -first
+        backward = torch.cat([before[2], back])[:count]
+        forward = onward if following else torch.cat([onward, -backward[-1:]])
+        seen = ~occlusions(backward, torch.cat([before[1], forward[:-1]]), 0.02, 1.0)
+        earlier = torch.cat([before[0], superpixels.labels[:-1]])
+        links = contacts(superpixels), tracks(superpixels, earlier, backward, seen)
+        ahead, behind = (motion_evidence(each, superpixels) for each in (forward, backward))
+        places = coordinates(small).expand(count, -1, -1, -1)
+        means, sizes = superpixels.means(torch.cat([small[:count], places], 1))
+        nodes = Nodes(
+            sizes / cell**2,
+            means[:, :3].mT,
+            torch.stack([(means[:, 3 + k] + 0.5) / small.shape[3 - k] for k in (0, 1)], 2),
+            (ahead.share + behind.share) / 2,
+            ahead.roughness,
+            steady_speed(ahead, behind),
+            _strong(links[0], _LEAST_CONTACT, cell),
+            _strong(links[1], min(_LEAST_TRACKED, cell**2 / 4), cell**2),
+        )
+        yield Observed(
+            originals[:count], superpixels, forward, ahead.boundaries, ahead.inside, nodes
+        )
+        before = superpixels.labels[-1:], forward[-1:], back[-1:]
+
+
+def joined(batches: Sequence[Nodes]) -> Nodes:
+    """Consecutive batches as one window, with no link out of it."""
+    starts = list(accumulate((len(nodes.size) for nodes in batches), initial=0))
+
+    def renumbered(each: Sequence[Links]) -> Links:
+        moved = (a._replace(frame=a.frame + b) for a, b in zip(each, starts, strict=False))
+        return Links(*map(torch.cat, zip(*moved, strict=True)))
+
+    *values, touching, backward = zip(*batches, strict=True)
+    size, colour, place, evidence, roughness, speed = map(torch.cat, values)
+    links = renumbered(backward)
+    within = links.where(links.frame > 0)
+    return Nodes(size, colour, place, evidence, roughness, speed, renumbered(touching), within)
+
+
+def _strong(links: Links, least: float, unit: int) -> Links:
+    kept = links.where(links.pixels >= least)
+    return kept._replace(pixels=kept.pixels / unit)
