@@ -1,9 +1,10 @@
 # @package _global_
 # Masks of whatever moves, with self-supervised features to tell the object from its surroundings.
 defaults:
-  - /flow: fast
+  - segment
   - /backbone: dinov2_small
   - _self_
 
 task: segment_features
-model: {}
+model:
+  refine: true

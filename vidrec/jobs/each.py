@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import shutil
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
@@ -108,6 +109,7 @@ class Work:
     function: Callable[[Step], Outcome]
     space: Callable[[Item], int] = lambda item: 0  # bytes that its results are sure to take
     advice: str = ""  # on how to take less
+    pixels: int = sys.maxsize  # of a frame at most, if the method scales frames down
 
 
 Finished = list[tuple[Item, Outcome]]
@@ -125,7 +127,7 @@ def run_each(work: Work, items: Sequence[Item], run: Run) -> tuple[Finished, lis
         return left
 
     mine = run.ranks.share(run.ranks.first(unfinished))
-    expect(sum(item.length * item.height * item.width for item in mine))
+    expect(sum(item.length * min(item.height * item.width, work.pixels) for item in mine))
     pictured = set(items[:MOST_SHOWN])
     rows = min(MOST_SHOWN // max(len(pictured), 1), _ROWS_OF_VIDEO)
     failed: list[tuple[Item, BadFileError]] = []

@@ -47,7 +47,7 @@ class _Eval(_Segment, OnData):
 
 def _predict(settings: _Predict, run: Run) -> InputError | None:
     page = Page("Moving objects in", settings.describe("flow", "backbone"), _GUIDE)
-    work = Work(partial(_of_video, _task(settings, run)))
+    work = Work(partial(_of_video, _task(settings, run)), pixels=settings.model.pixels)
     return predict_videos(work, page, settings, run, _BOXES)
 
 
@@ -55,7 +55,9 @@ def _evaluate(settings: _Eval, run: Run) -> None:
     clips, task = find_clips(settings, "masks", run), _task(settings, run)
     guide = f"{_GUIDE} The true outline is cyan. J and F leave out the first and the last frame."
     page = Page("Moving objects in", settings.describe("flow", "backbone"), guide)
-    work = Work(lambda step: _of_clip(task, clips[step.item.name], step))
+    work = Work(
+        lambda step: _of_clip(task, clips[step.item.name], step), pixels=settings.model.pixels
+    )
     evaluate_clips(work, page, clips, settings, run)
 
 

@@ -12,7 +12,7 @@ from vidrec.motion.flow.base import Flow, checked_flow
 from vidrec.ops.resize import fitted_size, resized, stacked
 from vidrec.ops.sampling import warp
 
-_WORKING_PIXELS = 360 * 640
+WORKING_PIXELS = 360 * 640
 _BATCH = 8
 
 
@@ -50,7 +50,7 @@ class Stabiliser(nn.Module):
         last: Tensor | None = None
         while batch := list(islice(frames, _BATCH)):
             _, height, width = batch[0].shape
-            size = fitted_size((height, width), _WORKING_PIXELS)
+            size = fitted_size((height, width), WORKING_PIXELS)
             small = resized(stacked(batch), size)
             before = torch.cat([small[:1] if last is None else last, small[:-1]])
             steps = self.camera(checked_flow(self.flow, before, small)).double()

@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
-_WORTH_COMPILING = 30_000_000  # pixels: about 70 frames of 480p
+_WORTH_COMPILING = 10_000_000  # pixels: about where the time saved repays loading the kernels
 _OPTIONS = {
     # One kernel serves every size, so its threading must not follow the first size that it sees.
     "cpp.dynamic_threads": True,

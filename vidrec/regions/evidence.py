@@ -4,14 +4,20 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from vidrec.motion import HomographyCamera, camera_flow, flow_gradient, motion_boundaries
+from vidrec.ops.pyramid import BINOMIAL, halve
+from vidrec.ops.sampling import stays_inside, warp
+from vidrec.ops.stencils import blurred
 from vidrec.regions.inside import inside_map
 from vidrec.regions.superpixels import Superpixels
 
 _STEEPNESS = 5.0  # for a frame whose fastest motion is one pixel
 _SLOWEST_SCALE = 0.3  # pixels: slower motion is not amplified further
 _RIM_SHARE = 0.05  # of the frame's rim that must move alike to count as background
+_PROOF_RATIO, _PROOF_MARGIN, _PROOF_REACH = 2.0, 0.4, 2  # grey levels; cells of 8 pixels
+_LEAST_TEXTURE = 0.6  # grey levels
 _VOTES = 1.0, 0.25, 1.5  # the inside map, the speed against the camera, and against the rim
 
 
@@ -24,13 +30,15 @@ class Evidence(NamedTuple):
     inside: Tensor  # bool (B, H, W)
 
 
-def motion_evidence(flow: Tensor, superpixels: Superpixels) -> Evidence:
+def motion_evidence(a: Tensor, b: Tensor, flow: Tensor, superpixels: Superpixels) -> Evidence:
     """The inside-outside map, with two cues that need no closed boundary.
 
     One is the speed left after the camera's homography. The other is the distance to the nearest
-    motions on the frame's rim, which discounts the parallax of ground and walls.
+    motions on the frame's rim, which discounts the parallax of ground and walls. ``a`` and ``b``
+    are the grey frames that the flow joins.
     """
-    flow = flow - camera_flow(HomographyCamera(0.7)(flow), (flow.shape[2], flow.shape[3]))
+    camera = _camera(a, flow)
+    flow = (flow - camera) * _support(a, b, flow, camera)
     scale = peak(torch.hypot(*flow[..., ::4, ::4].flatten(2).unbind(1)), _SLOWEST_SCALE)
     boundaries = motion_boundaries(flow, _STEEPNESS / scale[..., None])
     inside = inside_map(boundaries > 0.5)
@@ -44,6 +52,28 @@ def motion_evidence(flow: Tensor, superpixels: Superpixels) -> Evidence:
     cues = ratio, *(relative_to_peak(speed, _SLOWEST_SCALE) for speed in speeds)
     share = torch.stack([vote * cue for vote, cue in zip(_VOTES, cues, strict=True)]).sum(0)
     return Evidence(share / sum(_VOTES), velocity, against_rim, roughness, boundaries, inside)
+
+
+def _camera(a: Tensor, flow: Tensor) -> Tensor:
+    """The camera's flow, from textured places. Before a bare backdrop it is taken to be still."""
+    half, size = halve(a), (flow.shape[2], flow.shape[3])
+    is_bare = halve((half - blurred(half, BINOMIAL)).abs()) < _LEAST_TEXTURE
+    is_backdrop = is_bare.flatten(1)[:, rim(is_bare.shape[2:], a.device, inset=2)].float().mean(1)
+    ignore = F.interpolate(is_bare.byte(), size).bool()[:, 0] | (is_backdrop > 0.98)[:, None, None]
+    return camera_flow(HomographyCamera(0.7)(flow, ignore), size)
+
+
+def _support(a: Tensor, b: Tensor, flow: Tensor, camera: Tensor) -> Tensor:
+    """1 near places that the flow explains far better than the camera does, and 0 far from them.
+
+    In sky and on bare walls flow follows the noise, and must not pass for motion.
+    """
+    change = halve(torch.cat([warp(b, flow), warp(b, camera)], 1) - a)
+    errors = halve(halve((change - blurred(change, BINOMIAL)).abs()))  # blind to exposure
+    is_proof = errors[:, 1:] > _PROOF_RATIO * errors[:, :1] + _PROOF_MARGIN
+    is_proof &= stays_inside(camera)[:, None, ::8, ::8]
+    near = F.max_pool2d(is_proof.to(flow.dtype), 2 * _PROOF_REACH + 1, 1, _PROOF_REACH)
+    return F.interpolate(blurred(near, BINOMIAL), flow.shape[2:], mode="bilinear")
 
 
 def steady_speed(forward: Evidence, backward: Evidence) -> Tensor:

@@ -11,8 +11,10 @@ from vidrec.regions.location import location_prior
 from vidrec.regions.observation import Nodes
 
 _SURELY_OBJECT, _SURELY_BACKGROUND = 0.5, 0.45  # the prior that trains the first colour models
-_CONTRAST, _FEATURE_CONTRAST, _WEAKEST_LINK = 2.0, 0.05, 0.02
-_RIM_POWER, _LIKE_ENOUGH, _MIX, _E0 = 2.0, 0.45, 0.7, 0.02
+_CONTRAST, _FEATURE_CONTRAST, _WEAKEST_LINK = 3.0, 0.05, 0.02
+_RIM_POWER, _RIM_GAIN = 2.0, 1.3  # the gain gives back what the cue takes from the object itself
+_LIKE_ENOUGH, _LABEL_SHARE = 0.45, 0.7
+_LEAST_PRIOR = 0.05
 
 
 class SegmenterSettings(BaseModel):
@@ -23,13 +25,13 @@ class SegmenterSettings(BaseModel):
     pixels: int = Field(default=240 * 427, ge=1024)
     cell: int = Field(default=6, ge=2, le=64)
     window: int = Field(default=128, ge=48)
-    least_speed: PositiveFloat = 0.1
-    threshold: float = Field(default=0.35, gt=0, lt=1)
+    least_speed: PositiveFloat = 0.15
+    threshold: float = Field(default=0.4, gt=0, lt=1)
     location: NonNegativeFloat = 2.0
     colour: NonNegativeFloat = 0.6
     features: NonNegativeFloat = 3.0
-    spatial: NonNegativeFloat = 4.0
-    temporal: NonNegativeFloat = 10.0
+    spatial: NonNegativeFloat = 5.0
+    temporal: NonNegativeFloat = 14.0
     rounds: PositiveInt = 4
     refine: bool = False
 
@@ -46,9 +48,11 @@ def label_superpixels(nodes: Nodes, maps: Tensor | None, settings: SegmenterSett
     features = None if maps is None else FeatureModel(maps, nodes)
     if features:
         weighted = prior * features.unlike_rim() ** _RIM_POWER
-        prior = (weighted * (peak(prior, 0) / peak(weighted, 1e-9))).clamp(max=1)
+        prior = (weighted * (_RIM_GAIN * peak(prior, 0) / peak(weighted, 1e-9))).clamp(max=1)
     cut = GraphCut(prior.numel(), *_edges(nodes, features, settings))
-    located = settings.location * ((prior + _E0) / (settings.threshold + _E0)).log()
+    located = (
+        settings.location * ((prior + _LEAST_PRIOR) / (settings.threshold + _LEAST_PRIOR)).log()
+    )
     foreground = prior * (prior > _SURELY_OBJECT)
     background, soft = (1 - prior) * (prior < _SURELY_BACKGROUND), prior
     for _ in range(settings.rounds):
@@ -59,7 +63,7 @@ def label_superpixels(nodes: Nodes, maps: Tensor | None, settings: SegmenterSett
         if torch.equal(labels, earlier) or not labels.any() or labels.all():
             break
         foreground, background = labels.to(prior.dtype), (~labels).to(prior.dtype)
-        soft = prior.lerp(foreground, _MIX)
+        soft = prior.lerp(foreground, _LABEL_SHARE)
     return labels
 
 

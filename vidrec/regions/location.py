@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from vidrec.regions.evidence import relative_to_peak
 from vidrec.regions.observation import Nodes
 
-_FORGETTING = 0.2  # a frame
+_FORGETTING = 0.3  # a frame
 _DOUBT = 0.5  # frames of no evidence that every superpixel starts with
 _LEAST_PEAK = 0.25
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from vidrec.motion import Flow, flow_both_ways, occlusions
+from vidrec.ops.colour import grey
 from vidrec.ops.resize import fitted_size, resized, stacked
 from vidrec.ops.sampling import coordinates
 from vidrec.regions.evidence import motion_evidence, steady_speed
@@ -41,30 +42,38 @@ class Observed(NamedTuple):
     nodes: Nodes
 
 
+class _Previous(NamedTuple):
+    """The frame before a batch."""
+
+    grey: Tensor
+    labels: Tensor
+    onward: Tensor  # its flow into the batch
+    back: Tensor  # and the flow back to it
+
+
 def observe(frames: Iterator[Tensor], flow: Flow, pixels: int, cell: int) -> Iterator[Observed]:
     """Batches of a shot's ``uint8`` frames, described at a working size of about ``pixels``."""
     batches = iter(lambda: list(islice(frames, BATCH)), [])
-    before: tuple[Tensor, Tensor, Tensor] | None = None  # the last frame's labels and both flows
+    previous: _Previous | None = None
+    recent: list[Tensor] = []
     for batch, following in pairwise(chain(batches, [[]])):
-        originals, count = stacked(batch + following[:1]), len(batch)
+        # Beyond each end of a shot, the frame next to that end stands in.
+        count, recent = len(batch), [*recent[-1:], *batch][-2:]
+        originals = stacked([*batch, (following or recent)[0]])
         small = resized(originals, fitted_size(originals.shape[2:], pixels))
-        superpixels = slic(small[:count], cell, _COMPACTNESS)
-        if len(small) > 1:
-            onward, back = flow_both_ways(flow, small[:-1], small[1:])
-        else:
-            onward = back = small.new_zeros(0, 2, *small.shape[2:])
-        # At the ends of a shot, the missing direction is taken to mirror the other.
-        if before is None:
-            first = onward[:1] if len(onward) else small.new_zeros(1, 2, *small.shape[2:])
-            before = superpixels.labels[:1], first, -first
-        backward = torch.cat([before[2], back])[:count]
-        forward = onward if following else torch.cat([onward, -backward[-1:]])
-        seen = ~occlusions(backward, torch.cat([before[1], forward[:-1]]), 0.02, 1.0)
-        earlier = torch.cat([before[0], superpixels.labels[:-1]])
-        links = contacts(superpixels), tracks(superpixels, earlier, backward, seen)
-        ahead, behind = (motion_evidence(each, superpixels) for each in (forward, backward))
+        greys, superpixels = grey(small), slic(small[:-1], cell, _COMPACTNESS)
+        forward, back = flow_both_ways(flow, small[:-1], small[1:])
+        previous = previous or _Previous(greys[1:2], superpixels.labels[:1], back[:1], forward[:1])
+        now = _Previous(greys[:-1], superpixels.labels, forward, back)
+        earlier = _Previous(*(torch.cat([a, b[:-1]]) for a, b in zip(previous, now, strict=True)))
+        previous = _Previous(*(each[-1:] for each in now))
+
+        ahead = motion_evidence(now.grey, greys[1:], forward, superpixels)
+        behind = motion_evidence(now.grey, earlier.grey, earlier.back, superpixels)
+        seen = ~occlusions(earlier.back, earlier.onward, 0.02, 1.0)
+        tracked = tracks(superpixels, earlier.labels, earlier.back, seen)
         places = coordinates(small).expand(count, -1, -1, -1)
-        means, sizes = superpixels.means(torch.cat([small[:count], places], 1))
+        means, sizes = superpixels.means(torch.cat([small[:-1], places], 1))
         nodes = Nodes(
             sizes / cell**2,
             means[:, :3].mT,
@@ -72,13 +81,10 @@ def observe(frames: Iterator[Tensor], flow: Flow, pixels: int, cell: int) -> Ite
             (ahead.share + behind.share) / 2,
             ahead.roughness,
             steady_speed(ahead, behind),
-            _strong(links[0], _LEAST_CONTACT, cell),
-            _strong(links[1], min(_LEAST_TRACKED, cell**2 / 4), cell**2),
+            _strong(contacts(superpixels), _LEAST_CONTACT, cell),
+            _strong(tracked, min(_LEAST_TRACKED, cell**2 / 4), cell**2),
         )
-        yield Observed(
-            originals[:count], superpixels, forward, ahead.boundaries, ahead.inside, nodes
-        )
-        before = superpixels.labels[-1:], forward[-1:], back[-1:]
+        yield Observed(originals[:-1], superpixels, forward, ahead.boundaries, ahead.inside, nodes)
 
 
 def joined(batches: Sequence[Nodes]) -> Nodes:

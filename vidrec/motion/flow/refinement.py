@@ -12,8 +12,8 @@ from vidrec.ops.compiling import fused
 from vidrec.ops.sampling import Mode, stays_inside, warp
 from vidrec.ops.stencils import X, Y, filtered, median5, neighbour
 
-_BRIGHTNESS = 0.2  # against gradient constancy
-_LEAST_CONTRAST = 0.5  # grey levels a pixel
+_BRIGHTNESS = 0.1  # against gradient constancy
+_LEAST_CONTRAST = 0.7  # grey levels a pixel
 _DATA_SOFTNESS, _FLOW_SOFTNESS = 0.1, 0.01  # pixels, below which the penalties turn quadratic
 _EDGE, _ACROSS_EDGES = 20.0, 0.3  # grey levels; the smoothness that no edge takes away
 _SWEEPS, _SPECTRAL_RADIUS = 8, 0.985

@@ -4,6 +4,7 @@ Pictures are grey, from 0 to 255, ``(B, 1, H, W)``.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from torch.nn import functional as F
 
 from vidrec.motion.flow.base import disagrees
 from vidrec.motion.flow.refinement import edge_steps
+from vidrec.ops.batches import in_pieces
 from vidrec.ops.compiling import fused
 from vidrec.ops.pyramid import BINOMIAL
 from vidrec.ops.sampling import stays_inside, warp
@@ -18,12 +20,18 @@ from vidrec.ops.stencils import X, Y, blurred, derivative, neighbour
 
 _CELL, _REACH = 4, 16  # pixels: each cell is matched from -16 to 15 on both axes
 _FAR = 0.05  # cost of a pixel of displacement, which settles ties in favour of rest
+_MATCH_PIXELS = 60_000  # at once: each holds 64 costs
 _WORST_COST = 15.0
+_CLEARLY, _MARGIN = 0.9, 0.05  # a rival must cost this share of the present flow, less the margin
 _FILL_STEP = 2.0  # what a step costs on flat ground, in grey levels
 
 
 def match_blocks(a: Tensor, b: Tensor) -> Tensor:
     """Flow in whole pixels, by exhaustive search for overlapping 12 x 12 blocks."""
+    return in_pieces(_match_blocks, _MATCH_PIXELS, a.detach(), b.detach())
+
+
+def _match_blocks(a: Tensor, b: Tensor) -> Tensor:
     height, width = a.shape[2:]
     cells = 0, -width % _CELL, 0, -height % _CELL
     a = F.pad(_detail(a), cells, "replicate")
@@ -31,6 +39,7 @@ def match_blocks(a: Tensor, b: Tensor) -> Tensor:
     rows, columns = a.shape[2] // _CELL, a.shape[3] // _CELL
     windows = b[:, 0].unfold(1, 2 * _REACH + _CELL, _CELL).unfold(2, 2 * _REACH + _CELL, _CELL)
     blocks = a.view(-1, rows, _CELL, columns, _CELL).transpose(2, 3)
+    blocks, windows = blocks.contiguous(), windows.contiguous()
     distance = (torch.arange(2 * _REACH, device=a.device, dtype=a.dtype) - _REACH).abs()
     far = _FAR * (distance[:, None] + distance).flatten()
     best = _best_shift(_cell_costs(blocks, windows), far)
@@ -40,18 +49,18 @@ def match_blocks(a: Tensor, b: Tensor) -> Tensor:
 
 @fused
 def _detail(pictures: Tensor) -> Tensor:
-    return pictures - 0.9 * blurred(pictures, BINOMIAL)
+    return pictures - blurred(pictures, BINOMIAL)
 
 
 @fused
 def _cell_costs(blocks: Tensor, windows: Tensor) -> Tensor:
     side = 2 * _REACH
-    first, *rest = (
-        (blocks[..., i, j, None, None] - windows[..., i : i + side, j : j + side]).abs()
+    terms = (
+        (windows[..., i : i + side, j : j + side] - blocks[..., i, j, None, None]).abs_()
         for i in range(_CELL)
         for j in range(_CELL)
     )
-    return sum(rest, first).flatten(3)
+    return reduce(Tensor.add_, terms).flatten(3)
 
 
 @fused
@@ -72,7 +81,7 @@ def neighbours_flows(flow: Tensor, distance: int) -> Iterator[Tensor]:
 
 def choose(a: Tensor, b: Tensor, flow: Tensor, trust: Tensor, others: Iterable[Tensor]) -> Tensor:
     """Give each trusted pixel the candidate that explains its 3 x 3 patch clearly best."""
-    to_beat = 0.9 * _mismatch(a, warp(b, flow)) - 0.05
+    to_beat = _CLEARLY * _mismatch(a, warp(b, flow)) - _MARGIN
     to_beat = torch.where(stays_inside(flow)[:, None] & (trust > 0.5), to_beat, 0)
     for other in others:
         to_beat, flow = _keep_better(to_beat, flow, _mismatch(a, warp(b, other)), other)
@@ -82,7 +91,8 @@ def choose(a: Tensor, b: Tensor, flow: Tensor, trust: Tensor, others: Iterable[T
 @fused
 def _mismatch(a: Tensor, warped: Tensor) -> Tensor:
     change = warped - a
-    cost = 0.6 * change.abs() + derivative(change, X).abs() + derivative(change, Y).abs()
+    brightness = 0.6 * change.abs().clamp(max=3)  # any more, and a change of exposure would mislead
+    cost = brightness + derivative(change, X).abs() + derivative(change, Y).abs()
     return blurred(cost.clamp(max=_WORST_COST), (1 / 3,) * 3)
 
 
