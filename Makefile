@@ -29,4 +29,6 @@ install: .venv/.demo
 .venv/.%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[$*]'
+# Some peers need plain OpenCV, which installs over the contrib build that has DeepFlow.
+	test $* != dev || $(BIN)/pip install --quiet --force-reinstall --no-deps opencv-contrib-python-headless
 	touch $@

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.timing import Options
 
-NAMES = ("predict", "train", "shots")
+NAMES = ("predict", "train", "shots", "flow", "flow_fast", "segment")
 
 
 def main() -> None:
@@ -34,7 +34,7 @@ def main() -> None:
         return
     print(f"{'ratio':>6} {'ours s':>8} {'peer s':>8}  case | peer")
     for row in rows:
-        times = f"{row['ratio']:6.2f} {row['ours_s']:8.2f} {row['peer_s']:8.2f}"
+        times = f"{row['ratio']:6.2f} {row['ours_s']:8.3f} {row['peer_s']:8.3f}"
         print(f"{times}  {row['case']} | {row['peer']}")
 
 

@@ -9,6 +9,7 @@ from tests.helpers import cli, make_colour_videos
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+os.environ.setdefault("VIDREC_COMPILE", "never")  # or a result would depend on the tests before it
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)

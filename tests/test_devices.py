@@ -4,8 +4,9 @@ import pytest
 import torch
 from torch.utils._pytree import tree_map_only
 
-from tests.helpers import HostSyncs
+from tests.helpers import HostSyncs, textured_frames
 from vidrec import learn, metrics, motion, regions
+from vidrec.features import DenseFeatures
 from vidrec.features.augment import DRAWS, augment
 from vidrec.features.backbone import Network
 from vidrec.learn.heads import HeadGrid
@@ -52,6 +53,48 @@ def timeline(n):
     return regions.Timeline(torch.arange(n).double(), torch.arange(3.5, n, 7).double(), n)
 
 
+def masks(n):
+    return torch.rand(2, 3, n, n + 3) > 0.5
+
+
+def sliding(n, length=2):
+    """A patch that slides over a still texture."""
+    video, patch = (textured_frames([(0, 0)], (n, n + 8), seed) for seed in (0, 1))
+    video = video.repeat(length, 1, 1, 1)
+    for t, frame in enumerate(video):
+        frame[:, n // 3 : 2 * (n // 3), 8 + t : 8 + t + n // 3] = (
+            patch[0, :, : n // 3, : n // 3] // 3
+        )
+    return video
+
+
+def flow_case(flow):
+    return lambda n: (call, flow, *sliding(n).split(1))
+
+
+def pan(n):
+    return 0.1 * torch.randn(2, 2, n, n + 3) + 2
+
+
+def steady(video):
+    stabiliser = motion.Stabiliser(motion.fast_flow(), motion.AffineCamera(), 2)
+    return torch.stack(list(stabiliser.stream(video))) / 255
+
+
+def segment(video):
+    def features(frames):
+        return torch.nn.functional.normalize(torch.nn.functional.avg_pool2d(frames / 255 - 0.3, 4))
+
+    settings = regions.SegmenterSettings(cell=3, rounds=1, refine=True)
+    share = regions.MotionSegmenter(motion.fast_flow(), settings, features)(video).float().mean()
+    assert share > 0.02
+    return share
+
+
+def graph_cut(edges, weights, gains):
+    return regions.GraphCut(len(gains), edges, weights)(gains)
+
+
 TINY = {"part": "timm", "name": "test_resnet.r160_in1k", "weights": None, "size": 32}
 CLIPS = {"part": "torchvision_video", "weights": None, "size": [16, 16], "clip_length": 2}
 # Each case makes (function, *arguments) for a size.
@@ -73,6 +116,31 @@ CASES = {
         timeline(n),
         *torch.zeros(2, 4),
     ),
+    "variational flow": flow_case(motion.VariationalFlow()),
+    "lucas-kanade": flow_case(motion.LucasKanade()),
+    "raft": lambda n: flow_case(motion.Raft("raft_small", None, 1))(n),
+    "tracks": lambda n: (motion.track_points, *sliding(n).split(1), 8 * torch.rand(1, n, 2)),
+    "warp": lambda n: (motion.warp, pan(n), pan(n)),
+    "resize flow": lambda n: (motion.resize_flow, pan(n), (11, 50)),
+    "occlusions": lambda n: (motion.occlusions, pan(n), -pan(n)),
+    "homography": lambda n: (motion.HomographyCamera(), pan(n), masks(n)[0, :2]),
+    "affine": lambda n: (motion.AffineCamera(), pan(n)),
+    "camera flow": lambda n: (motion.camera_flow, torch.eye(3)[None] + 0.01, (n, 9)),
+    "independent motion": lambda n: (motion.independent_motion, pan(n)),
+    "boundaries": lambda n: (motion.motion_boundaries, pan(n) + 9 * masks(n)[:, :2]),
+    "stabiliser": lambda n: (steady, sliding(n, 4)),
+    "inside": lambda n: (regions.inside_votes, masks(n)),
+    "slic": lambda n: (regions.slic, torch.rand(1, 3, n, 20), 5, 0.5, 1),
+    "graph cut": lambda n: (graph_cut, torch.randint(n, (2, n)), torch.rand(n), torch.randn(n)),
+    "components": lambda n: (regions.components, masks(n)[0, 0]),
+    "moving objects": lambda n: (segment, sliding(n + 30, 5)),
+    "dense features": lambda n: (call, DenseFeatures(TINY), frames(n)[:2]),
+    "epe": lambda n: (metrics.end_point_error, pan(n), pan(n)),
+    "j": lambda n: (metrics.jaccard, *masks(n)),
+    "f": lambda n: (metrics.boundary_f, *masks(n)),
+    "wrong pixels": lambda n: (metrics.wrong_pixels, *masks(n)),
+    "mask boxes": lambda n: (metrics.mask_boxes, masks(n)),
+    "corloc": lambda n: (metrics.corloc, *torch.randint(9, (2, n, 4))),
     "thresholds": lambda n: (regions.choose_thresholds, *bags(n), tags(n)),
     "ap": lambda n: (metrics.average_precision, torch.randn(n, 4), tags(n)),
     "accuracy": lambda n: (metrics.accuracy, torch.randn(n, 4), tags(n), torch.rand(n, 4) > 0.5),
@@ -115,6 +183,8 @@ def syncs(name, n):
 
 @pytest.mark.parametrize("name", CASES | FITS)
 def test_no_tensor_is_made_on_the_default_device(name):
+    if name == "raft":
+        pytest.skip("torchvision makes its grids on the default device, and then moves them")
     function, *arguments = make(name, 30)
     expected = function(*arguments)
     with torch.device("meta"):

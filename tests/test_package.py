@@ -40,3 +40,12 @@ def test_the_notebook_runs(tmp_path):
     notebook = nbformat.reads(text.replace("convnext_tiny", "tiny"), 4)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     assert list(tmp_path.glob("runs/*/model.ckpt"))
+
+
+def test_the_parsing_notebook_runs():
+    notebook = NotebookClient(nbformat.read(CHECKOUT / "notebooks/parsing_by_motion.ipynb", 4))
+    printed = "".join(output.text for output in notebook.execute().cells[-1].outputs)
+    still, apart, together = printed.splitlines()
+    assert " 0 of 20" in still
+    assert "20 of 20" in apart
+    assert " 0 of 20" in together

@@ -128,6 +128,22 @@ def moving_scene(
     return Scene(background, tuple(corner), tuple(pan), (thing,), length, fps, size)
 
 
+def fast_scene(seed: int, size: tuple[int, int] = (240, 320)) -> Scene:
+    """Two frames in which three things each jump by up to 13% of the height along each axis."""
+    random = np.random.default_rng(seed)
+
+    def pair(low: tuple[float, float], high: tuple[float, float]) -> tuple[float, float]:
+        return tuple(random.uniform(low, high).tolist())
+
+    names = random.choice(CONCEPTS + DISTRACTORS, 3).tolist()
+    things = tuple(
+        Thing(name, 0, np.inf, radius, pair((0.3, 0.3), (1, 0.7)), pair((-0.13,) * 2, (0.13,) * 2))
+        for name, radius in zip(names, (0.25, 0.15, 0.08), strict=True)
+    )
+    background, pan = BACKGROUNDS[seed % len(BACKGROUNDS)], pair((-0.04,) * 2, (0.04,) * 2)
+    return Scene(background, (0.3, 0.3), pan, things, 2, 1.0, size)
+
+
 def _sample(picture: Tensor, x: Tensor, y: Tensor) -> Tensor:
     grid = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1)[None]
     return F.grid_sample(picture[None], grid, padding_mode="reflection", align_corners=False)[0]

@@ -15,6 +15,7 @@ from vidrec.jobs.each import Outcome, Step, Work
 from vidrec.jobs.run import Run, run_job
 from vidrec.jobs.settings import OnInput, StabilizeModel, Untrained
 from vidrec.jobs.untrained import Page, predict_videos, stage_pictures
+from vidrec.motion.stabilise import WORKING_PIXELS
 from vidrec.tasks.frames import shots_of
 from vidrec.tasks.stabilize import StabilizeTask
 
@@ -37,7 +38,8 @@ def _predict(settings: _Predict, run: Run) -> InputError | None:
     flow, camera = parts.build("flow", settings.flow), parts.build("camera", settings.camera)
     task = StabilizeTask(flow, camera, **settings.model.model_dump()).to(run.ranks.device)
     page = Page("Steady copies of", settings.describe("flow", "camera"), _GUIDE)
-    return predict_videos(Work(partial(_of_video, task)), page, settings, run)
+    work = Work(partial(_of_video, task), pixels=WORKING_PIXELS)
+    return predict_videos(work, page, settings, run)
 
 
 def _of_video(task: StabilizeTask, step: Step) -> Outcome:

@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 _WORTH_COMPILING = 10_000_000  # pixels: about where the time saved repays loading the kernels
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     # One kernel serves every size, so its threading must not follow the first size that it sees.
     "cpp.dynamic_threads": True,
     "cpp.threads": 1 << 20,

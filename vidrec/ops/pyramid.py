@@ -40,7 +40,9 @@ def _planes(pictures: Tensor) -> Tensor:
 def _at(planes: Tensor, places: Tensor, axis: int) -> Tensor:
     places = places.clamp(0, planes.shape[axis] - 1)
     return (
-        planes[:, places] if axis == Y else planes.gather(X, places.expand(*planes.shape[:2], -1))
+        planes.index_select(Y, places)
+        if axis == Y
+        else planes.gather(X, places.expand(*planes.shape[:2], -1))
     )
 
 

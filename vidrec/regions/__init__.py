@@ -5,6 +5,7 @@ from vidrec.regions.graph_cut import GraphCut
 from vidrec.regions.inside import inside_map, inside_votes
 from vidrec.regions.labelling import SegmenterSettings
 from vidrec.regions.moving_objects import MotionSegmenter, Segmented
+from vidrec.regions.parsing import parse_moving, parse_still
 from vidrec.regions.segments import Segments, Timeline, find_segments
 from vidrec.regions.superpixels import Superpixels, slic
 from vidrec.regions.thresholds import choose_thresholds
@@ -23,5 +24,7 @@ __all__ = [
     "inside_map",
     "inside_votes",
     "largest_box",
+    "parse_moving",
+    "parse_still",
     "slic",
 ]

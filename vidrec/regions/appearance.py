@@ -46,7 +46,7 @@ class FeatureModel:
         self._inverse = torch.linalg.inv_ex(gram + ridge).inverse
 
     def unlike_rim(self) -> Tensor:
-        """``(T, N)``. Water, smoke and shadow move too, but look like what the frame's rim shows."""
+        """``(T, N)``. Water, smoke and shadow move too, but look like the frame's rim."""
         edge = self._vectors[:, rim(self._grid, self._vectors.device)]
         bank = _evenly(edge.flatten(0, 1), _RIM_PATCHES)
         nearest = (self._vectors @ bank.T).topk(min(_RIM_NEAREST, len(bank)), 2, sorted=False)
@@ -81,4 +81,4 @@ def _evenly(rows: Tensor, most: int) -> Tensor:
     if len(rows) <= most:
         return rows
     steps = torch.arange(most, device=rows.device, dtype=torch.float64) * (5**0.5 - 1) / 2
-    return rows[(steps.frac() * len(rows)).long()]
+    return rows.index_select(0, (steps.frac() * len(rows)).long())

@@ -12,6 +12,7 @@ from vidrec.regions.observation import Nodes
 
 _SURELY_OBJECT, _SURELY_BACKGROUND = 0.5, 0.45  # the prior that trains the first colour models
 _CONTRAST, _FEATURE_CONTRAST, _WEAKEST_LINK = 3.0, 0.05, 0.02
+_PRIOR_CONTRAST = 5.0  # parts a camouflaged object from its ground
 _RIM_POWER, _RIM_GAIN = 2.0, 1.3  # the gain gives back what the cue takes from the object itself
 _LIKE_ENOUGH, _LABEL_SHARE = 0.45, 0.7
 _LEAST_PRIOR = 0.05
@@ -49,7 +50,7 @@ def label_superpixels(nodes: Nodes, maps: Tensor | None, settings: SegmenterSett
     if features:
         weighted = prior * features.unlike_rim() ** _RIM_POWER
         prior = (weighted * (_RIM_GAIN * peak(prior, 0) / peak(weighted, 1e-9))).clamp(max=1)
-    cut = GraphCut(prior.numel(), *_edges(nodes, features, settings))
+    cut = GraphCut(prior.numel(), *_edges(nodes, prior, features, settings))
     located = (
         settings.location * ((prior + _LEAST_PRIOR) / (settings.threshold + _LEAST_PRIOR)).log()
     )
@@ -68,7 +69,7 @@ def label_superpixels(nodes: Nodes, maps: Tensor | None, settings: SegmenterSett
 
 
 def _edges(
-    nodes: Nodes, features: FeatureModel | None, settings: SegmenterSettings
+    nodes: Nodes, prior: Tensor, features: FeatureModel | None, settings: SegmenterSettings
 ) -> tuple[Tensor, Tensor]:
     """Pairs of superpixels, and the cost of parting them, which falls as they look less alike."""
     count, looks = nodes.size.shape[1], [(nodes.colour.flatten(0, 1), _CONTRAST)]
@@ -78,7 +79,7 @@ def _edges(
     kinds = (nodes.touching, 0, settings.spatial), (nodes.backward, 1, settings.temporal)
     for links, lag, weight in kinds:
         a, b = links.frame * count + links.source, (links.frame - lag) * count + links.target
-        unlike = torch.zeros_like(links.pixels)
+        unlike = _PRIOR_CONTRAST * (prior.take(a) - prior.take(b)).square()
         for values, contrast in looks:
             distance = (values.index_select(0, a) - values.index_select(0, b)).square_().sum(1)
             usual = distance @ links.pixels / links.pixels.sum()

@@ -35,8 +35,8 @@ def location_prior(nodes: Nodes, least_speed: float) -> Tensor:
             here = slice(starts[frame], starts[frame + 1])
             ends = [(frame - 1, links.target[here]), (frame, links.source[here])]
             (giver, sources), (taker, targets) = ends[::step]
-            weights = links.pixels[here] * reliable[giver, sources]
-            given = F.pad(sums[giver, sources], (0, 1), value=1) * weights[:, None]
+            weights = links.pixels[here] * reliable[giver].take(sources)
+            given = F.pad(sums[giver].index_select(0, sources), (0, 1), value=1) * weights[:, None]
             taken = given.new_zeros(own.shape[1], 3).index_add_(0, targets, given)
             sums[taker] += kept[taker] * taken[:, :2] / (taken[:, 2:] + 1e-3)
         total += sums

@@ -26,7 +26,7 @@ def fit_mixtures(colours: Tensor, weights: Tensor, components: int) -> Tensor:
 
 
 def log_density(mixture: Tensor, colours: Tensor) -> Tensor:
-    """Of ``(..., N, 3)`` under ``(..., 10, components)``, up to a constant that all mixtures share."""
+    """Of ``(..., N, 3)`` under ``(..., 10, components)``, up to a shared constant."""
     return (mixture.mT @ _terms(colours).mT).logsumexp(-2)
 
 

@@ -18,7 +18,7 @@ _CONTEXT = 2  # batches that a window sees on either side of those it decides
 class Segmented(NamedTuple):
     frame: Tensor  # uint8 (3, H, W)
     mask: Tensor  # bool (H, W)
-    flow: Tensor  # (2, h, w): this and the next two are at the working size; the last frame's is backward
+    flow: Tensor  # (2, h, w): backward for the last frame. This and the rest are at working size
     boundaries: Tensor  # (h, w), from 0 to 1
     inside: Tensor  # bool (h, w)
 

@@ -17,6 +17,7 @@ from vidrec.regions.superpixels import Superpixels, slic
 
 BATCH = 8  # frames
 _COMPACTNESS = 0.12
+_SMALLEST_CELL = 3  # cells shrink with frames that are below the working size
 _LEAST_CONTACT, _LEAST_TRACKED = 2, 8  # pixels that make a link
 
 
@@ -61,7 +62,8 @@ def observe(frames: Iterator[Tensor], flow: Flow, pixels: int, cell: int) -> Ite
         count, recent = len(batch), [*recent[-1:], *batch][-2:]
         originals = stacked([*batch, (following or recent)[0]])
         small = resized(originals, fitted_size(originals.shape[2:], pixels))
-        greys, superpixels = grey(small), slic(small[:-1], cell, _COMPACTNESS)
+        side = max(round(cell * (small[0, 0].numel() / pixels) ** 0.5), min(cell, _SMALLEST_CELL))
+        greys, superpixels = grey(small), slic(small[:-1], side, _COMPACTNESS)
         forward, back = flow_both_ways(flow, small[:-1], small[1:])
         previous = previous or _Previous(greys[1:2], superpixels.labels[:1], back[:1], forward[:1])
         now = _Previous(greys[:-1], superpixels.labels, forward, back)
@@ -75,14 +77,14 @@ def observe(frames: Iterator[Tensor], flow: Flow, pixels: int, cell: int) -> Ite
         places = coordinates(small).expand(count, -1, -1, -1)
         means, sizes = superpixels.means(torch.cat([small[:-1], places], 1))
         nodes = Nodes(
-            sizes / cell**2,
+            sizes / side**2,
             means[:, :3].mT,
             torch.stack([(means[:, 3 + k] + 0.5) / small.shape[3 - k] for k in (0, 1)], 2),
             (ahead.share + behind.share) / 2,
             ahead.roughness,
             steady_speed(ahead, behind),
-            _strong(contacts(superpixels), _LEAST_CONTACT, cell),
-            _strong(tracked, min(_LEAST_TRACKED, cell**2 / 4), cell**2),
+            _strong(contacts(superpixels), _LEAST_CONTACT, side),
+            _strong(tracked, min(_LEAST_TRACKED, side**2 / 4), side**2),
         )
         yield Observed(originals[:-1], superpixels, forward, ahead.boundaries, ahead.inside, nodes)
 

@@ -83,4 +83,5 @@ def _nearest(centres: Tensor, points: Tensor) -> Tensor:
                     torch.where(distance < least, number, labels),
                     least.minimum(distance),
                 )
+    assert labels is not None
     return labels.long()

@@ -105,7 +105,11 @@ def _follow(
 
 
 def _coarse_to_fine(a: Tensor, b: Tensor) -> list[tuple[Tensor, Tensor]]:
-    firsts, seconds = (pyramid(grey(frames), _SMALLEST_SIDE) for frames in (a, b))
+    """Band-pass levels, in which a change of exposure leaves little trace."""
+    firsts, seconds = (
+        [p - double(halve(p), p.shape[2:]) for p in pyramid(grey(frames), _SMALLEST_SIDE)]
+        for frames in (a, b)
+    )
     return list(zip(firsts, seconds, strict=True))[::-1]
 
 

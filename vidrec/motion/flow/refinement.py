@@ -1,8 +1,9 @@
 """One warp of the variational method. Pictures are grey, from 0 to 255, ``(B, 1, H, W)``.
 
-The energy is robust brightness and gradient constancy, each normalised by the picture's contrast,
-plus the total variation of the flow, which costs less across the picture's edges. Its robust
-weights are frozen at the present flow, which leaves a sparse linear system.
+The energy is robust gradient constancy, normalised by the picture's contrast, plus the total
+variation of the flow, which costs less across the picture's edges. Its robust weights are frozen at
+the present flow, which leaves a sparse linear system. Brightness constancy is left out: it gains
+little, and turns a change of exposure into motion.
 """
 
 import torch
@@ -12,7 +13,6 @@ from vidrec.ops.compiling import fused
 from vidrec.ops.sampling import Mode, stays_inside, warp
 from vidrec.ops.stencils import X, Y, filtered, median5, neighbour
 
-_BRIGHTNESS = 0.1  # against gradient constancy
 _LEAST_CONTRAST = 0.7  # grey levels a pixel
 _DATA_SOFTNESS, _FLOW_SOFTNESS = 0.1, 0.01  # pixels, below which the penalties turn quadratic
 _EDGE, _ACROSS_EDGES = 20.0, 0.3  # grey levels; the smoothness that no edge takes away
@@ -45,26 +45,23 @@ def _linear_system(
     mean, it = (a + warped)[:, 0] / 2, (warped - a)[:, 0]
     ix, iy, ixt, iyt = (filtered(p, _DERIVATIVE, axis) for p in (mean, it) for axis in (X, Y))
     ixx, ixy, iyy = (filtered(p, _DERIVATIVE, axis) for p, axis in ((ix, X), (ix, Y), (iy, Y)))
-    constraints = (ix, iy, it), (ixx, ixy, ixt), (ixy, iyy, iyt)  # x du + y dv + t = 0
+    constraints = (ixx, ixy, ixt), (ixy, iyy, iyt)  # x du + y dv + t = 0
     scales = [1 / (x * x + y * y + _LEAST_CONTRAST**2) for x, y, _ in constraints]
-    errors = [scale * t * t for scale, (_, _, t) in zip(scales, constraints, strict=True)]
-    seen = torch.where(stays_inside(flow), trust[:, 0], 0)
-    brightness = seen * _BRIGHTNESS * torch.rsqrt(errors[0] + _DATA_SOFTNESS**2)
-    gradient = seen * torch.rsqrt(errors[1] + errors[2] + _DATA_SOFTNESS**2)
-    weights = brightness * scales[0], gradient * scales[1], gradient * scales[2]
 
     def moment(i: int, j: int) -> Tensor:
-        first, second, third = (w * c[i] * c[j] for w, c in zip(weights, constraints, strict=True))
-        return first + second + third
+        first, second = (s * c[i] * c[j] for s, c in zip(scales, constraints, strict=True))
+        return first + second
 
+    seen = torch.where(stays_inside(flow), trust[:, 0], 0)
+    weight = seen * torch.rsqrt(moment(2, 2) + _DATA_SOFTNESS**2)
+    uu, uv, ut, vv, vt = (weight * moment(i, j) for i in (0, 1) for j in range(i, 3))
     steps = [(neighbour(part, 1, axis) - part).square() for part in (u, v) for axis in (X, Y)]
     smooth = torch.rsqrt(steps[0] + steps[1] + steps[2] + steps[3] + _FLOW_SOFTNESS**2)
     right, down = ties[:, 0] * smooth, ties[:, 1] * smooth
     links = right + down + neighbour(right, -1, X) + neighbour(down, -1, Y)
-    uu, uv, vv = moment(0, 0), moment(0, 1), moment(1, 1)
     scale = 1 / ((uu * vv - uv * uv).clamp(min=0) + links * (uu + vv + links))
     inverse = (vv + links) * scale, -uv * scale, (uu + links) * scale
-    return right, down, *inverse, uu * u + uv * v - moment(0, 2), uv * u + vv * v - moment(1, 2)
+    return right, down, *inverse, uu * u + uv * v - ut, uv * u + vv * v - vt
 
 
 @fused

@@ -1,0 +1,17 @@
+"""A flow from outside the package: one whole-pixel shift for the frame, by phase correlation."""
+
+import torch
+from torch import Tensor, nn
+
+import vidrec
+
+
+@vidrec.register("flow", "global_shift")
+class GlobalShift(nn.Module):
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        height, width = a.shape[2:]
+        spectrum = torch.fft.rfft2(b.mean(1)) * torch.fft.rfft2(a.mean(1)).conj()
+        peak = torch.fft.irfft2(spectrum.sgn(), (height, width)).flatten(1).argmax(1)
+        x = (peak % width + width // 2) % width - width // 2
+        y = (peak // width + height // 2) % height - height // 2
+        return torch.stack([x, y], 1).to(a.dtype)[..., None, None].expand(-1, -1, height, width)
