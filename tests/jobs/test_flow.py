@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tests.helpers import (
+    CHECKOUT,
     ON_CPU,
     cli,
     metrics,
@@ -247,3 +248,18 @@ def test_a_stream_reads_only_a_little_ahead():
         next(stream)
     stream.close()
     assert len(list(frames)) > 850
+
+
+def test_the_example_flow_plugs_in(tmp_path):
+    frames = write_pictures(tmp_path / "clip", textured_frames([(0, 0), (3, -2), (-1, 0)]))
+    example = CHECKOUT / "examples/plugin"
+    own = f"plugins={example / 'global_shift.py'}", f"--config-dir={example / 'configs'}"
+    cli(
+        "predict",
+        "experiment=flow",
+        "flow=global_shift",
+        *own,
+        f"input={frames}",
+        f"out={tmp_path}/out",
+    )
+    assert flows(tmp_path / "out/flow/clip")[:, :, 0, 0].tolist() == [[-3, 2], [4, -2]]

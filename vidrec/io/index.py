@@ -178,5 +178,6 @@ def _index(
     last_step = last_length or (ticks[-1] - ticks[-2] if len(ticks) > 1 else _nominal_step(stream))
     duration = float(times[-1] + last_step * tick)
     size, orientation = (first.height, first.width), Orientation.of(first)
-    aspect = Fraction(stream.sample_aspect_ratio or 1) ** (-1 if orientation.transpose else 1)
+    stored = stream.sample_aspect_ratio or 1
+    aspect = Fraction(stored.numerator, stored.denominator) ** (-1 if orientation.transpose else 1)
     return VideoIndex(stamps, times, duration, keys, key_by_mark, size, orientation, aspect)

@@ -40,7 +40,7 @@ def copy_sound(source: Path, video: Path) -> None:
         ):
             streams: list[Any] = [pictures, *tracks]
             copies = {stream: joined.add_stream_from_template(stream) for stream in streams}
-            both = _from(silent.demux(pictures), Fraction(0)), _from(original.demux(tracks), start)
+            both = _from(silent.demux(pictures), Fraction(0)), _from(original.demux(*tracks), start)
             for packet in merge(*both, key=lambda packet: packet.dts * packet.time_base):
                 packet.stream = copies[packet.stream]
                 joined.mux(packet)
