@@ -3,7 +3,6 @@ defaults: [variational, _self_]
 
 finest: 1
 warps: 1
-coarse_warps: 3
-sharpen: false
-match_side: 100
+search_side: 80
+search_warps: 3
 fill: 4

@@ -101,7 +101,7 @@ def test_a_small_fast_thing_that_the_pyramid_loses_is_matched():
         return (flow(a, b)[0] - truth.flow).norm(dim=0)[truth.masks[0]].median()
 
     assert error(motion.VariationalFlow()) < 0.5
-    assert error(motion.VariationalFlow(match_side=0)) > 20
+    assert error(motion.VariationalFlow(search_side=0)) > 20
 
 
 def test_motion_edges_stay_sharp():

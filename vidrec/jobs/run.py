@@ -1,8 +1,6 @@
 """What every job does around its own work: plug-ins, processes, messages, the ``out`` folder."""
 
-import ctypes
 import logging
-import platform
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -20,6 +18,7 @@ from vidrec.errors import InputError
 from vidrec.jobs.folder import RunFolder
 from vidrec.jobs.ranks import Ranks, launch
 from vidrec.jobs.settings import Settings, parse
+from vidrec.ops.memory import reuse_freed_memory
 
 log = logging.getLogger("vidrec")
 
@@ -44,7 +43,7 @@ def run_job(work: Work[Settings], kind: type[Settings], config: Mapping[str, Any
 def _in_each_process(
     work: Work[Settings], settings: Settings, config: dict[str, Any]
 ) -> InputError | None:
-    _reuse_freed_memory()
+    reuse_freed_memory()
     with _quiet_libraries():
         torch.manual_seed(0)  # so that a part with random weights is the same in every process
         parts.import_plugins(settings.plugins)
@@ -99,11 +98,3 @@ def _quiet_libraries() -> Iterator[None]:
         warnings.filterwarnings("ignore", module="(pytorch_lightning|lightning_fabric)")
         warnings.filterwarnings("ignore", message=".*find_unused_parameters")
         yield
-
-
-def _reuse_freed_memory() -> None:
-    """glibc returns each large tensor to the system, and faulting it in again is slow."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
-        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)

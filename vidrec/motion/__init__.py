@@ -10,7 +10,8 @@ from vidrec.motion.camera import (
     independent_motion,
 )
 from vidrec.motion.flow.base import Flow, checked_flow, flow_both_ways, occlusions, resize_flow
-from vidrec.motion.flow.lucas_kanade import LucasKanade, Tracked, track_points
+from vidrec.motion.flow.lucas_kanade import LucasKanade
+from vidrec.motion.flow.points import Tracked, track_points
 from vidrec.motion.flow.raft import Raft
 from vidrec.motion.flow.variational import VariationalFlow, fast_flow
 from vidrec.motion.shots import ShotDetector, colour_histograms, histogram_distance

@@ -10,14 +10,15 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 import torch
 from torch import Tensor
 
 from vidrec.errors import unknown
+from vidrec.ops.memory import reuse_freed_memory
 
-Arguments = ParamSpec("Arguments")
+Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
@@ -51,24 +52,21 @@ def counted(frames: Tensor) -> Iterator[None]:
         yield
 
 
-def fused(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def fused(function: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:
     """Compile a function whose first argument is a tensor, for all sizes, when that pays."""
 
     @cache
     def compiled() -> Callable[..., Result]:
-        _announce()
+        _prepare()
         return torch.compile(function, dynamic=True, options=_OPTIONS)
 
     @wraps(function)
-    def call(*arguments: Any, **keywords: Any) -> Result:
+    def call(*arguments: Any) -> Result:
         if torch.compiler.is_compiling() or not _pays(arguments):
-            return function(*arguments, **keywords)
-        from torch.fx.experimental import _config
-
-        # Otherwise sizes that happen to be equal in the first call are taken to be always equal.
-        with _config.patch(use_duck_shape=False), torch.no_grad():  # type: ignore[attr-defined]
-            plain = (a.detach() if isinstance(a, Tensor) else a for a in arguments)  # not views
-            return compiled()(*plain, **keywords)
+            return function(*arguments)
+        # A view, or another mode of autograd, would compile again.
+        with torch.no_grad():
+            return compiled()(*[a.detach() if isinstance(a, Tensor) else a for a in arguments])
 
     return call
 
@@ -95,5 +93,10 @@ def _has_compiler() -> bool:
 
 
 @cache
-def _announce() -> None:
+def _prepare() -> None:
+    from torch.fx.experimental import _config
+
+    # Otherwise sizes that happen to be equal in a first call are taken to be always equal.
+    _config.use_duck_shape = False
+    reuse_freed_memory()
     log.info("Compiling kernels, which takes a minute or two the first time on a machine.")

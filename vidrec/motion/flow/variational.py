@@ -24,16 +24,15 @@ _CACHE_PIXELS = 320_000  # what a CPU's cache holds through the sweeps
 class VariationalFlow(nn.Module):
     """Dense flow that keeps motion edges and finds large displacements.
 
-    Each coarse level is solved in both directions. A pixel may jump to a block match or to a
+    Coarse levels are searched, in both directions. A pixel may jump to a block match or to a
     neighbour's flow; where the directions then disagree, it is taken to be occluded, and filled
-    from its own side of the picture's edges. The finest level is solved forwards only.
+    from its own side of the picture's edges. Fine levels only polish that.
 
     Args:
         finest: The last level to solve: 0 is full size, 1 half. The result is always full size.
-        warps: Linearisations at that level.
-        coarse_warps: The same at each coarser level.
-        sharpen: Also try the neighbours' flow at the finest level.
-        match_side: Blocks are matched on coarse levels whose shorter side is at most this.
+        warps: Linearisations at that level. Before the second, the neighbours' flow is tried.
+        search_side: Coarser levels whose shorter side is at most this are searched.
+        search_warps: Linearisations at each of those.
         fill: How many pixels into an occlusion each level fills.
         smoothness: The weight of the flow's total variation.
     """
@@ -42,15 +41,14 @@ class VariationalFlow(nn.Module):
         self,
         finest: NonNegativeInt = 0,
         warps: PositiveInt = 3,
-        coarse_warps: PositiveInt = 4,
-        sharpen: bool = True,
-        match_side: NonNegativeInt = 400,
+        search_warps: PositiveInt = 4,
+        search_side: NonNegativeInt = 400,
         fill: NonNegativeInt = 10,
         smoothness: PositiveFloat = 0.5,
     ) -> None:
         super().__init__()
-        self.finest, self.warps, self.coarse_warps = finest, warps, coarse_warps
-        self.sharpen, self.match_side, self.fill = sharpen, match_side, fill
+        self.finest, self.warps, self.search_warps = finest, warps, search_warps
+        self.search_side, self.fill = search_side, fill
         self.smoothness = smoothness
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
@@ -67,43 +65,50 @@ class VariationalFlow(nn.Module):
         return flow[::2], flow[1::2]
 
     def _solve(self, a: Tensor, b: Tensor, directions: int = 1) -> Tensor:
-        # Each pair's two directions are neighbours in the batch.
-        levels = pyramid(torch.stack([grey(a), grey(b)], 1).flatten(0, 1), _SMALLEST_SIDE)
-        finest = min(self.finest, len(levels) - 1)
-        wanted = slice(None, None, 2 // directions)
-        flow = levels[-1].new_zeros(2 * len(a), 2, *levels[-1].shape[2:])
-        trust = torch.ones_like(levels[-1])
-        for level in range(len(levels) - 1, finest, -1):
-            if level < len(levels) - 1:
-                flow = double(2 * flow, levels[level].shape[2:])
-            flow, trust = in_pieces(self._coarse_level, _CACHE_PIXELS, levels[level], flow)
-        flow, trust, frames = flow[wanted], trust[wanted], levels[finest]
-        if finest < len(levels) - 1:
-            flow, trust = double(2 * flow, frames.shape[2:]), double(trust, frames.shape[2:])
-        inputs = frames[wanted].contiguous(), _partners(frames)[wanted].contiguous(), flow, trust
-        flow = in_pieces(self._finest_level, _CACHE_PIXELS, *inputs)
-        for level in reversed(range(finest)):
-            flow = double(2 * flow, levels[level].shape[2:])
+        firsts, seconds = (pyramid(grey(frames), _SMALLEST_SIDE) for frames in (a, b))
+        finest = min(self.finest, len(firsts) - 1)
+        flow = firsts[-1].new_zeros(2 * len(a), 2, *firsts[-1].shape[2:])
+        trust = torch.ones_like(flow[:, :1])
+        for level, (first, second) in reversed(list(enumerate(zip(firsts, seconds, strict=True)))):
+            size = first.shape[2:]
+            is_searched = level > finest and min(size) <= self.search_side
+            if not is_searched and len(flow) > directions * len(a):
+                flow, trust = flow[::2], trust[::2]
+            if flow.shape[2:] != size:
+                flow = double(2 * flow, size)
+                trust = double(trust, size) if level >= finest and not is_searched else trust
+            if is_searched:
+                flow, trust = in_pieces(
+                    self._search, _CACHE_PIXELS, _interleaved(first, second), flow
+                )
+            elif level >= finest:
+                if directions == 2:
+                    first, second = _interleaved(first, second), _interleaved(second, first)
+                polish = partial(self._polish, is_last=level == finest)
+                flow = in_pieces(polish, _CACHE_PIXELS, first, second, flow, trust)
         return flow
 
-    def _coarse_level(self, a: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
+    def _search(self, a: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
         b, ties, trust = _partners(a), stiffness(a) * self.smoothness, torch.ones_like(a)
-        is_matched = _SMALLEST_MATCHED <= min(a.shape[2:]) <= self.match_side
-        others = chain(neighbours_flows(flow, _JUMP), [match_blocks(a, b)] if is_matched else [])
-        flow = despeckle(choose(a, b, flow, trust, others))
-        for left in reversed(range(self.coarse_warps)):
-            if left == 0:
-                flow, trust = fill_occlusions(a, flow, _partners(flow), self.fill)
-            flow = despeckle(refine(a, b, flow, ties, trust, "bilinear"))
-        return flow, trust
+        matches = [match_blocks(a, b)] if min(a.shape[2:]) >= _SMALLEST_MATCHED else []
+        flow = despeckle(choose(a, b, flow, trust, chain(neighbours_flows(flow, _JUMP), matches)))
+        for _ in range(self.search_warps - 1):
+            flow = refine(a, b, flow, ties, trust, "bilinear")
+        flow, trust = fill_occlusions(a, flow, _partners(flow), self.fill)
+        return despeckle(refine(a, b, flow, ties, trust, "bilinear")), trust
 
-    def _finest_level(self, a: Tensor, b: Tensor, flow: Tensor, trust: Tensor) -> Tensor:
-        ties = stiffness(a) * self.smoothness
-        for done in range(self.warps):
-            if self.sharpen and done == min(1, self.warps - 1):
+    def _polish(self, a: Tensor, b: Tensor, flow: Tensor, trust: Tensor, is_last: bool) -> Tensor:
+        ties, warps = stiffness(a) * self.smoothness, self.warps if is_last else max(self.warps, 2)
+        for done in range(warps):
+            if done == 1:
                 flow = despeckle(choose(a, b, flow, trust, neighbours_flows(flow, _JUMP)))
-            flow = despeckle(refine(a, b, flow, ties, trust, "bicubic"))
-        return flow
+            flow = refine(a, b, flow, ties, trust, "bicubic" if is_last else "bilinear")
+        return despeckle(flow)
+
+
+def _interleaved(a: Tensor, b: Tensor) -> Tensor:
+    """A pair's two directions are neighbours in the batch."""
+    return torch.stack([a, b], 1).flatten(0, 1)
 
 
 def _partners(batch: Tensor) -> Tensor:
@@ -112,4 +117,4 @@ def _partners(batch: Tensor) -> Tensor:
 
 def fast_flow() -> VariationalFlow:
     """The preset of ``flow=fast``."""
-    return VariationalFlow(finest=1, warps=1, coarse_warps=3, sharpen=False, match_side=100, fill=4)
+    return VariationalFlow(finest=1, warps=1, search_warps=3, search_side=80, fill=4)
