@@ -119,7 +119,7 @@ CASES = {
     "variational flow": flow_case(motion.VariationalFlow()),
     "lucas-kanade": flow_case(motion.LucasKanade()),
     "raft": lambda n: flow_case(motion.Raft("raft_small", None, 1))(n),
-    "tracks": lambda n: (motion.track_points, *sliding(n).split(1), 8 * torch.rand(1, n, 2)),
+    "tracks": lambda n: (motion.track_points, *sliding(n).split(1), 8 * torch.rand(1, n, 2), 9, 2),
     "warp": lambda n: (motion.warp, pan(n), pan(n)),
     "resize flow": lambda n: (motion.resize_flow, pan(n), (11, 50)),
     "occlusions": lambda n: (motion.occlusions, pan(n), -pan(n)),

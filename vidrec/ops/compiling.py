@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple, cast
 
 import torch
 from torch import Tensor
@@ -61,14 +61,14 @@ def fused(function: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Re
         return torch.compile(function, dynamic=True, options=_OPTIONS)
 
     @wraps(function)
-    def call(*arguments: Any) -> Result:
+    def call(*arguments: *Arguments) -> Result:
         if torch.compiler.is_compiling() or not _pays(arguments):
             return function(*arguments)
         # A view, or another mode of autograd, would compile again.
         with torch.no_grad():
             return compiled()(*[a.detach() if isinstance(a, Tensor) else a for a in arguments])
 
-    return call
+    return cast(Callable[[*Arguments], Result], call)
 
 
 def _pays(arguments: tuple[Any, ...]) -> bool:

@@ -49,3 +49,11 @@ def median5(values: Tensor, axis: int) -> Tensor:
     low = a.clamp(max=b).clamp(min=c.clamp(max=d))
     high = a.clamp(min=b).clamp(max=c.clamp(min=d))
     return values.clamp(low.clamp(max=high), low.clamp(min=high))
+
+
+def rim(grid: tuple[int, ...], device: torch.device, inset: int = 0) -> Tensor:
+    """The numbers of a grid's cells that lie ``inset`` from its edge."""
+    rows, columns = grid
+    cells = torch.arange(rows * columns, device=device).view(rows, columns)
+    y, x = min(inset, rows - 1), min(inset, columns - 1)
+    return torch.cat([cells[y], cells[-1 - y], cells[:, x], cells[:, -1 - x]])

@@ -5,7 +5,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vidrec.ops.sampling import sample
-from vidrec.regions.evidence import relative_to_peak, rim
+from vidrec.ops.stencils import rim
+from vidrec.regions.evidence import relative_to_peak
 from vidrec.regions.mixtures import fit_mixtures, log_density
 from vidrec.regions.observation import Nodes
 

@@ -7,9 +7,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vidrec.motion import HomographyCamera, camera_flow, flow_gradient, motion_boundaries
+from vidrec.motion.backdrop import bare_places
 from vidrec.ops.pyramid import BINOMIAL, halve
 from vidrec.ops.sampling import stays_inside, warp
-from vidrec.ops.stencils import blurred
+from vidrec.ops.stencils import blurred, rim
 from vidrec.regions.inside import inside_map
 from vidrec.regions.superpixels import Superpixels
 
@@ -17,7 +18,6 @@ _STEEPNESS = 5.0  # for a frame whose fastest motion is one pixel
 _SLOWEST_SCALE = 0.3  # pixels: slower motion is not amplified further
 _RIM_SHARE = 0.05  # of the frame's rim that must move alike to count as background
 _PROOF_RATIO, _PROOF_MARGIN, _PROOF_REACH = 2.0, 0.4, 2  # grey levels; cells of 8 pixels
-_LEAST_TEXTURE = 0.6  # grey levels
 _VOTES = 1.0, 0.25, 1.5  # the inside map, the speed against the camera, and against the rim
 
 
@@ -37,7 +37,8 @@ def motion_evidence(a: Tensor, b: Tensor, flow: Tensor, superpixels: Superpixels
     motions on the frame's rim, which discounts the parallax of ground and walls. ``a`` and ``b``
     are the grey frames that the flow joins.
     """
-    camera = _camera(a, flow)
+    matrices = HomographyCamera(0.7)(flow, bare_places(a))
+    camera = camera_flow(matrices, (flow.shape[2], flow.shape[3]))
     flow = (flow - camera) * _support(a, b, flow, camera)
     scale = peak(torch.hypot(*flow[..., ::4, ::4].flatten(2).unbind(1)), _SLOWEST_SCALE)
     boundaries = motion_boundaries(flow, _STEEPNESS / scale[..., None])
@@ -52,15 +53,6 @@ def motion_evidence(a: Tensor, b: Tensor, flow: Tensor, superpixels: Superpixels
     cues = ratio, *(relative_to_peak(speed, _SLOWEST_SCALE) for speed in speeds)
     share = torch.stack([vote * cue for vote, cue in zip(_VOTES, cues, strict=True)]).sum(0)
     return Evidence(share / sum(_VOTES), velocity, against_rim, roughness, boundaries, inside)
-
-
-def _camera(a: Tensor, flow: Tensor) -> Tensor:
-    """The camera's flow, from textured places. Before a bare backdrop it is taken to be still."""
-    half, size = halve(a), (flow.shape[2], flow.shape[3])
-    is_bare = halve((half - blurred(half, BINOMIAL)).abs()) < _LEAST_TEXTURE
-    is_backdrop = is_bare.flatten(1)[:, rim(is_bare.shape[2:], a.device, inset=2)].float().mean(1)
-    ignore = F.interpolate(is_bare.byte(), size).bool()[:, 0] | (is_backdrop > 0.98)[:, None, None]
-    return camera_flow(HomographyCamera(0.7)(flow, ignore), size)
 
 
 def _support(a: Tensor, b: Tensor, flow: Tensor, camera: Tensor) -> Tensor:
@@ -93,14 +85,6 @@ def peak(values: Tensor, least: float) -> Tensor:
 
 def relative_to_peak(values: Tensor, least: float) -> Tensor:
     return (values / peak(values, least)).clamp(0, 1)
-
-
-def rim(grid: tuple[int, ...], device: torch.device, inset: int = 0) -> Tensor:
-    """The numbers of a grid's cells that lie ``inset`` from its edge."""
-    rows, columns = grid
-    cells = torch.arange(rows * columns, device=device).view(rows, columns)
-    y, x = min(inset, rows - 1), min(inset, columns - 1)
-    return torch.cat([cells[y], cells[-1 - y], cells[:, x], cells[:, -1 - x]])
 
 
 def _nth_largest(values: Tensor, share: float) -> Tensor:

@@ -7,9 +7,8 @@ from torch.nn import functional as F
 from vidrec.motion import Flow, checked_flow
 from vidrec.ops.rays import DIRECTIONS, ray_sums
 from vidrec.ops.sampling import coordinates
-from vidrec.ops.stencils import X, Y, neighbour
+from vidrec.ops.stencils import X, Y, neighbour, rim
 from vidrec.regions.components import components
-from vidrec.regions.evidence import rim
 
 _EDGE = 24  # grey levels between neighbours
 _SMALLEST = 30  # pixels
