@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 import torch
+from torch._dynamo.exc import BackendCompilerFailed
 from torch._dynamo.utils import counters
 
 from vidrec.data.scenes import moving_scene
@@ -51,3 +52,27 @@ def test_only_large_jobs_without_gradients_compile(monkeypatch):
     monkeypatch.setenv("VIDREC_COMPILE", "yes")
     with pytest.raises(InputError, match="Unknown VIDREC_COMPILE 'yes'"):
         kernel(values)
+
+
+def test_a_failing_compiler_costs_one_warning_unless_it_was_demanded(monkeypatch):
+    def backend(*_):
+        raise failure
+
+    compile_, warnings = torch.compile, []
+    monkeypatch.setattr(torch, "compile", lambda f, **_: compile_(f, backend=backend))
+    monkeypatch.setattr(compiling, "_has_compiler", lambda: True)
+    monkeypatch.setattr(compiling, "_has_failed", False)
+    monkeypatch.setattr(compiling, "_expected", 10**9)
+    monkeypatch.setattr(compiling.log, "warning", warnings.append)
+    kernel, values = compiling.fused(lambda a, b: a + b), torch.ones(20, 20)
+    for mode, failure in (("auto", torch.OutOfMemoryError("full")), ("always", OSError("no"))):
+        monkeypatch.setenv("VIDREC_COMPILE", mode)
+        with pytest.raises(BackendCompilerFailed, match=str(failure)):
+            kernel(values, values)
+    monkeypatch.setenv("VIDREC_COMPILE", "auto")
+    with pytest.raises(RuntimeError, match=r"size|shape|broadcast"):
+        kernel(values, values[:3])
+    assert not warnings
+    for _ in range(2):
+        assert kernel(values, values).eq(2).all()
+    assert [len(warning.splitlines()) for warning in warnings] == [1]

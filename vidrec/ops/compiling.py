@@ -1,7 +1,8 @@
 """The one place that decides when ``torch.compile`` pays.
 
 Compiling takes a minute the first time on a machine and seconds afterwards, so small jobs run the
-same code eagerly. ``VIDREC_COMPILE=always`` or ``never`` overrides the choice.
+same code eagerly. ``VIDREC_COMPILE=always`` or ``never`` overrides the choice. A compiler that
+fails is an error only under ``always``.
 """
 
 import logging
@@ -35,6 +36,7 @@ _OPTIONS: dict[str, Any] = {
 }
 _SMALLEST_SIDE = 10  # below it, edges meet and each size would need a kernel of its own
 _expected = _done = 0
+_has_failed = False
 
 
 def expect(pixels: int) -> None:
@@ -64,9 +66,15 @@ def fused(function: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Re
     def call(*arguments: *Arguments) -> Result:
         if torch.compiler.is_compiling() or not _pays(arguments):
             return function(*arguments)
-        # A view, or another mode of autograd, would compile again.
-        with torch.no_grad():
-            return compiled()(*[a.detach() if isinstance(a, Tensor) else a for a in arguments])
+        try:
+            # A view, or another mode of autograd, would compile again.
+            with torch.no_grad():
+                return compiled()(*[a.detach() if isinstance(a, Tensor) else a for a in arguments])
+        except RuntimeError as error:
+            if os.environ.get("VIDREC_COMPILE") == "always" or not _is_the_compilers(error):
+                raise
+            _give_up(error)
+        return function(*arguments)
 
     return cast(Callable[[*Arguments], Result], call)
 
@@ -75,7 +83,9 @@ def _pays(arguments: tuple[Any, ...]) -> bool:
     mode = os.environ.get("VIDREC_COMPILE") or "auto"
     if mode not in ("auto", "always", "never"):
         raise unknown("VIDREC_COMPILE", mode, ["auto", "always", "never"])
-    if mode == "never" or (mode == "auto" and max(_expected, _done) < _WORTH_COMPILING):
+    if mode == "never" or (
+        mode == "auto" and (_has_failed or max(_expected, _done) < _WORTH_COMPILING)
+    ):
         return False
     tensors = [a for a in arguments if isinstance(a, Tensor)]
     if not tensors[0].numel() or (
@@ -85,6 +95,24 @@ def _pays(arguments: tuple[Any, ...]) -> bool:
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         return False
     return tensors[0].device.type in ("cpu", "cuda") and _has_compiler()
+
+
+def _is_the_compilers(error: RuntimeError) -> bool:
+    from torch._dynamo.exc import ShortenTraceback  # the base of a backend's and Triton's failures
+
+    cause = getattr(error, "inner_exception", error)
+    is_memory = isinstance(cause, MemoryError | torch.OutOfMemoryError)
+    return isinstance(error, ShortenTraceback) and not is_memory
+
+
+def _give_up(error: RuntimeError) -> None:
+    global _has_failed
+    _has_failed = True
+    reason = str(error).strip().partition("\n")[0][:120]
+    log.warning(
+        f"Kernels did not compile ({reason}), so they run more slowly. "
+        "VIDREC_COMPILE=always shows the whole error."
+    )
 
 
 @cache
