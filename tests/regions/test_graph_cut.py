@@ -1,12 +1,14 @@
 import itertools
+import runpy
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core.caching import CacheImpl
 from scipy import sparse
 
-from vidrec.regions import GraphCut
+from vidrec.regions import GraphCut, graph_cut
 
 
 def score(labels, gains, edges, weights):
@@ -56,3 +58,13 @@ def test_a_graph_that_cannot_be_cut_is_refused():
         GraphCut(2, torch.tensor([[0], [1]]), torch.tensor([-1.0]))
     with pytest.raises(ValueError, match="nodes below 2"):
         GraphCut(2, torch.tensor([[0], [2]]), torch.tensor([1.0]))
+
+
+def test_the_module_loads_with_nowhere_to_cache(monkeypatch):
+    monkeypatch.setattr(CacheImpl, "_locator_classes", [])
+    assert runpy.run_path(graph_cut.__file__)["_compiled"](lambda n: n + 1)(1) == 2
+
+
+def test_a_nan_gain_is_named():
+    with pytest.raises(ValueError, match="NaN"):
+        GraphCut(2, torch.tensor([[0], [1]]), torch.ones(1))(torch.tensor([0, torch.nan]))

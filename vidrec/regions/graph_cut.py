@@ -1,5 +1,8 @@
 """Exact binary labelling by a minimum cut. The search is sequential, so it runs on the host."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
 import numpy as np
 import torch
 from numba import njit
@@ -34,8 +37,10 @@ class GraphCut:
 
     def __call__(self, gains: Tensor) -> Tensor:
         values = gains.detach().cpu().double().numpy() / self._unit
-        if values.shape != self._gains.shape or np.isnan(values).any():
+        if values.shape != self._gains.shape:
             raise ValueError(f"gains must be {self._gains.shape} numbers, got {values.shape}")
+        if np.isnan(values).any():
+            raise ValueError("gains must not be NaN")
         steps = np.rint(values.clip(-(2.0**60), 2.0**60)).astype(np.int64)
         self._supply += steps - self._gains
         self._gains = steps
@@ -43,9 +48,17 @@ class GraphCut:
 
 
 Array = np.ndarray
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@njit(cache=True, nogil=True)
+def _compiled(function: Function) -> Function:
+    try:
+        return cast(Function, njit(cache=True, nogil=True)(function))
+    except RuntimeError:  # neither the install nor the home folder can hold the cache
+        return cast(Function, njit(nogil=True)(function))
+
+
+@_compiled
 def _arcs(nodes: int, a: Array, b: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
     """Where each node's arcs start, and each arc's head, opposite arc and spare capacity."""
     starts = np.zeros(nodes + 1, np.int32)
@@ -67,7 +80,7 @@ def _arcs(nodes: int, a: Array, b: Array, weights: Array) -> tuple[Array, Array,
     return starts, heads, opposite, spare
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def _saturate(starts: Array, heads: Array, opposite: Array, spare: Array, supply: Array) -> Array:
     """Boykov and Kolmogorov's two trees, one grown from supply and one from demand.
 
@@ -129,7 +142,7 @@ def _enqueue(ring: Array, last: int, is_queued: Array, node: int) -> int:
     return (last + 1) % len(ring)
 
 
-@njit(cache=True)
+@_compiled
 def _push(
     bridge: int,
     heads: Array,
