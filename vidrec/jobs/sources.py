@@ -10,11 +10,12 @@ from pathlib import Path
 from unicodedata import normalize
 
 from vidrec.errors import InputError, some
-from vidrec.io.files import find_media
-from vidrec.jobs.folder import read_config
+from vidrec.io.files import find_media, members
+from vidrec.jobs.folder import DONE, read_config
 
 log = logging.getLogger(__name__)
 _LONGEST_NAME = 200  # bytes, of the 255 that file systems allow
+_RUN_KEYS = {"out", "plugins", "progress", "trainer.devices"}
 
 
 def find_inputs(source: Path, frames: bool) -> list[Path]:
@@ -28,15 +29,22 @@ def find_inputs(source: Path, frames: bool) -> list[Path]:
     def run_around(path: Path) -> Path | None:
         if path == source:
             return None
-        is_run = "trainer.devices" in (read_config(path) or ())
+        is_run = _RUN_KEYS.issubset(read_config(path) or ())
         return run_around(path.parent) or (path if is_run else None)
 
     found, others = find_media(source, frames)
     if runs := dict.fromkeys(filter(None, map(run_around, found))):
-        log.info(f"Results of vidrec, so not read: {some(runs)}.")
+        # A run that resumes meets its own results, which is no cause for a warning.
+        level = logging.WARNING if any((run / DONE).exists() for run in runs) else logging.INFO
+        log.log(level, f"Results of vidrec, so not read: {some(runs)}.")
     if others := [path for path in others if not run_around(path)]:
         log.warning(f"Not videos or pictures by their names, so left out: {some(others)}.")
     paths = [path for path in found if not run_around(path)]
+    holders = {parent for path in paths if not path.is_dir() for parent in path.parents}
+    if covers := [path for path in paths if path in holders and len(members(path)) == 1]:
+        pictures = [members(folder)[0] for folder in covers]
+        log.warning(f"Lone pictures beside videos, so left out: {some(pictures)}.")
+        paths = [path for path in paths if path not in covers]
     if not paths:
         raise InputError(f"input={source} holds no videos or pictures.")
     return paths
