@@ -12,12 +12,13 @@ def fitted_size(size: tuple[int, ...], pixels: int) -> tuple[int, int]:
 
 
 def resized(frames: Tensor, size: tuple[int, int]) -> Tensor:
-    """``uint8`` ``(B, 3, H, W)`` to float in [0, 1] at another size, without aliasing."""
+    """``(B, 3, H, W)``, ``uint8`` or in [0, 1], to float in [0, 1] at a size, without aliasing."""
+    white = 1 if frames.is_floating_point() else 255
     if frames.shape[2:] != size:
         # A CPU scales bytes several times faster than floats; a GPU has no kernel for them.
-        frames = frames if frames.is_cpu else frames.float()
+        frames = frames if frames.is_cpu and frames.dtype == torch.uint8 else frames.float()
         frames = F.interpolate(frames, size, mode="bilinear", antialias=True)
-    return frames.to(torch.float32, memory_format=torch.contiguous_format) / 255
+    return frames.to(torch.float32, memory_format=torch.contiguous_format) / white
 
 
 def stacked(frames: list[Tensor]) -> Tensor:

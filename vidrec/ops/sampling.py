@@ -59,4 +59,6 @@ def _grid(flow: Tensor) -> Tensor:
 
 
 def _read(pictures: Tensor, grid: Tensor, mode: Mode) -> Tensor:
+    if not pictures.is_floating_point():
+        raise ValueError(f"pictures must be floating point, got {pictures.dtype}: call .float()")
     return F.grid_sample(pictures, grid.permute(0, 2, 3, 1), mode, "border", align_corners=False)
