@@ -26,6 +26,8 @@ def _distances(flow: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
         shapes = tuple(flow.shape), tuple(truth.shape)
         raise ValueError(f"flow and truth must both be (..., 2, H, W), got {shapes}")
     known = truth.abs() <= _UNKNOWN_ABOVE
-    errors = torch.hypot(*(flow - torch.where(known, truth, 0)).unbind(-3))
+    offsets = flow - torch.where(known, truth, 0)
+    offsets = offsets.where(offsets != 0, 0)  # stops the NaN gradient of a zero distance
+    errors = torch.hypot(*offsets.unbind(-3))
     known = known.all(-3)
     return torch.where(known, errors, torch.nan), known

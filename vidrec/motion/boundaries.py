@@ -2,8 +2,9 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from vidrec.motion.flow.base import squared_length
+from vidrec.motion.flow.base import root, squared_length
 from vidrec.ops.compiling import fused
 from vidrec.ops.stencils import X, Y, derivative, neighbour
 
@@ -13,7 +14,7 @@ _SURE, _POSSIBLE = 0.6, 0.25
 @fused
 def flow_gradient(flow: Tensor) -> Tensor:
     """The size of the Jacobian of flow ``(B, 2, H, W)``, as ``(B, H, W)``."""
-    return (squared_length(derivative(flow, X)) + squared_length(derivative(flow, Y))).sqrt()
+    return root(squared_length(derivative(flow, X)) + squared_length(derivative(flow, Y)))
 
 
 def motion_boundaries(flow: Tensor, steepness: float | Tensor = 0.7) -> Tensor:
@@ -32,12 +33,13 @@ def motion_boundaries(flow: Tensor, steepness: float | Tensor = 0.7) -> Tensor:
 @fused
 def _combine(flow: Tensor, gradient: Tensor) -> Tensor:
     by_size = 1 - torch.exp(-gradient)
-    length = squared_length(flow).sqrt()[:, None]
+    length = root(squared_length(flow))[:, None]
     direction = flow / length.clamp(min=0.05)  # a pixel at rest is at right angles to any other
     agreement = torch.ones_like(by_size)
     for step, axis in ((1, X), (-1, X), (1, Y), (-1, Y)):
         product = direction * neighbour(direction, step, axis)
         agreement = agreement.minimum(product[:, 0] + product[:, 1])
-    by_direction = 1 - torch.exp(-agreement.clamp(min=-1).acos().square())
+    angle = F.hardtanh(agreement).acos()  # unlike clamp, it stops the infinite gradient at ±1
+    by_direction = 1 - torch.exp(-angle.square())
     mild = torch.where(by_size > _POSSIBLE, by_size * by_direction, 0)
     return torch.where(by_size > _SURE, by_size, mild)

@@ -7,7 +7,7 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
 
-from vidrec.motion.flow.base import squared_length
+from vidrec.motion.flow.base import root, squared_length
 from vidrec.ops.sampling import coordinates
 
 _POINTS, _HYPOTHESES, _REFITS = 1000, 96, 4
@@ -108,7 +108,7 @@ def independent_motion(compensated: Tensor, floor: float = 0.5) -> Tensor:
 
     It is one minus Tukey's weight of compensated flow, and is 1 no sooner than at ``floor`` pixels.
     """
-    speed = squared_length(compensated).sqrt()
+    speed = root(squared_length(compensated))
     limit = (_TUKEY * speed.flatten(1).median(1).values).clamp(min=floor)
     return 1 - _tukey_root(speed, limit[:, None, None]).square()
 
@@ -135,7 +135,9 @@ def _solve(rows: Tensor, moves: Tensor) -> Tensor:
 
 
 def _project(matrices: Tensor, places: Tensor) -> Tensor:
-    moved = matrices[..., :2] @ places + matrices[..., 2:]
+    # Not a matrix product, which autocast and TF32 would round by whole pixels.
+    by_x, by_y, shift = matrices.split(1, -1)
+    moved = shift.addcmul(by_x, places[0]).addcmul_(by_y, places[1])
     return moved[..., :2, :] / moved[..., 2:, :].clamp(min=1e-3)
 
 

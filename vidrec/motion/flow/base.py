@@ -28,7 +28,11 @@ def check_pair(a: Tensor, b: Tensor) -> None:
 
 def checked_flow(flow: Flow, a: Tensor, b: Tensor) -> Tensor:
     """Call a flow that may be a user's own, and refuse a result that breaks the protocol."""
-    result, name, expected = flow(a, b), type(flow).__name__, (len(a), 2, *a.shape[2:])
+    return _checked(flow(a, b), flow, a)
+
+
+def _checked(result: object, flow: Flow, a: Tensor) -> Tensor:
+    name, expected = type(flow).__name__, (len(a), 2, *a.shape[2:])
     if not isinstance(result, Tensor) or result.shape != expected:
         got = tuple(result.shape) if isinstance(result, Tensor) else f"a {type(result).__name__}"
         raise InputError(f"The flow {name} must return a tensor of shape {expected}, not {got}.")
@@ -40,9 +44,10 @@ def checked_flow(flow: Flow, a: Tensor, b: Tensor) -> Tensor:
 
 def flow_both_ways(flow: Flow, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """Forward and backward flow, through the flow's own ``both_ways`` if it has one."""
-    if hasattr(flow, "both_ways"):
-        return flow.both_ways(a, b)
-    return checked_flow(flow, a, b), checked_flow(flow, b, a)
+    results = flow.both_ways(a, b) if hasattr(flow, "both_ways") else (flow(a, b), flow(b, a))
+    if not isinstance(results, tuple | list) or len(results) != 2:
+        raise InputError(f"both_ways of the flow {type(flow).__name__} must return two tensors.")
+    return _checked(results[0], flow, a), _checked(results[1], flow, a)
 
 
 def resize_flow(flow: Tensor, size: tuple[int, int]) -> Tensor:
@@ -66,6 +71,11 @@ def occlusions(
 def disagrees(forward: Tensor, returning: Tensor, relative: float, absolute: float) -> Tensor:
     lengths = squared_length(forward) + squared_length(returning)
     return squared_length(forward + returning) > relative * lengths + absolute
+
+
+def root(squares: Tensor) -> Tensor:
+    """A square root whose gradient at 0 is 0, where that of ``sqrt`` makes NaN."""
+    return squares.relu().sqrt()
 
 
 def squared_length(vectors: Tensor) -> Tensor:
