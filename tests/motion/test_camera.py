@@ -5,9 +5,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn import functional as F
 
 from tests.helpers import textured_frames
 from vidrec import VideoReader, motion
+from vidrec.motion import stabilise
+from vidrec.ops.sampling import stays_inside
 
 SIZE = 90, 130
 
@@ -127,3 +130,52 @@ def test_the_stabiliser_reads_only_a_little_ahead():
     frames = iter(textured_frames([(0, 0)] * 100, (32, 32)))
     next(motion.Stabiliser(motion.fast_flow(), motion.AffineCamera(), 3).stream(frames))
     assert len(list(frames)) >= 80
+
+
+def stream(frames, smoothing=5, zoom=1.0):
+    stabiliser = motion.Stabiliser(motion.fast_flow(), motion.AffineCamera(), smoothing, zoom)
+    return torch.stack(list(stabiliser.stream(frames)))
+
+
+@pytest.mark.parametrize("bottom", [100, 120])  # clear of the frame's edge, and on it
+def test_a_subject_before_a_bare_wall_does_not_shake_a_tripod(bottom):
+    frames = torch.full((12, 3, 120, 200), 200, dtype=torch.uint8)
+    frames[..., 10:25, 15:30] = 60
+    for k, frame in enumerate(frames):
+        left = 60 + round(8 * math.sin(k))
+        frame[:, bottom - 80 : bottom, left : left + 90] = textured_frames([(0, 0)], (80, 90))[0]
+    assert (stream(frames).float() - frames).abs().max() <= 1
+
+
+@pytest.mark.parametrize("bars", [(90, 90, 0, 0), (0, 0, 20, 20)])
+def test_black_bars_stay_and_the_picture_between_them_is_steadied(bars):
+    frames = textured_frames([(2 * (-1) ** k, -2 * (-1) ** k) for k in range(10)])
+    assert torch.equal(stream(F.pad(frames, bars)), F.pad(stream(frames), bars))
+
+
+def test_smoothing_corrects_no_more_than_the_zoom_hides(monkeypatch):
+    offsets, warp = [], stabilise.warp
+    monkeypatch.setattr(stabilise, "warp", lambda p, flow: offsets.append(flow) or warp(p, flow))
+    frames = textured_frames([(4 * (-1) ** k, 0) for k in range(10)])
+    for smoothing, is_limited in ((5, True), (None, False)):
+        offsets.clear()
+        stream(frames, smoothing, zoom=1.05)
+        shown = torch.cat([flow for flow in offsets if flow.shape[2:] == frames.shape[2:]])
+        assert stays_inside(shown).all() == is_limited
+        assert shown[:, 0].mean((1, 2)).abs().max() > 2  # the margin is used
+
+
+def test_the_stabiliser_refuses_floats():
+    with pytest.raises(ValueError, match="must be uint8"):
+        stream(textured_frames([(0, 0)] * 2) / 255)
+
+
+def test_autocast_changes_no_camera_and_no_steady_frame():
+    def results():
+        flow = motion.camera_flow(random_matrices(2, 0), SIZE)
+        frames = textured_frames([(k % 3, k % 2) for k in range(5)])
+        return flow, motion.HomographyCamera()(flow), stream(frames, zoom=1.05)
+
+    expected = results()
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(results(), expected, atol=0, rtol=0)
