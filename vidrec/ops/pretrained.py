@@ -1,6 +1,5 @@
 """torchvision's networks, with weights by name or from a file."""
 
-import pickle
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ def torchvision_model(name: str, weights: str | None, setting: str) -> Any:
         model = get_model(name, weights=published)
         if published is None:
             model.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
-    except (OSError, RuntimeError, EOFError, TypeError, pickle.UnpicklingError) as error:
+    except Exception as error:  # unpickling other bytes can raise nearly any kind
         raise InputError(
             f"{setting}={weights} did not load into {name}: {str(error)[:300]}\n"
             f"Fetch {(published or choices['DEFAULT']).url} and give {setting}=FILE."
