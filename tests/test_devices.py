@@ -10,6 +10,7 @@ from vidrec.features import DenseFeatures
 from vidrec.features.augment import DRAWS, augment
 from vidrec.features.backbone import Network
 from vidrec.learn.heads import HeadGrid
+from vidrec.ops.sampling import coordinates
 
 
 def bags(n):
@@ -86,9 +87,11 @@ def segment(video):
         return torch.nn.functional.normalize(torch.nn.functional.avg_pool2d(frames / 255 - 0.3, 4))
 
     settings = regions.SegmenterSettings(cell=3, rounds=1, refine=True)
-    share = regions.MotionSegmenter(motion.fast_flow(), settings, features)(video).float().mean()
-    assert share > 0.02
-    return share
+    found = regions.MotionSegmenter(motion.fast_flow(), settings, features)(video).float()
+    assert found.mean() > 0.02
+    # The mass and its middle: a few pixels at the outline may differ between devices.
+    places = coordinates(found).flatten(1) / len(found[0])
+    return found.mean(), places @ found.flatten(1).T / found.sum((1, 2))
 
 
 def graph_cut(edges, weights, gains):

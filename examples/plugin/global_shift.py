@@ -10,7 +10,9 @@ import vidrec
 class GlobalShift(nn.Module):
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         height, width = a.shape[2:]
-        spectrum = torch.fft.rfft2(b.mean(1)) * torch.fft.rfft2(a.mean(1)).conj()
+        down, across = (torch.hann_window(n, device=a.device) for n in (height, width))
+        first, second = (torch.fft.rfft2(p.mean(1) * down[:, None] * across) for p in (a, b))
+        spectrum = second * first.conj()
         peak = torch.fft.irfft2(spectrum.sgn(), (height, width)).flatten(1).argmax(1)
         x = (peak % width + width // 2) % width - width // 2
         y = (peak // width + height // 2) % height - height // 2

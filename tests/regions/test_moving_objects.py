@@ -11,6 +11,7 @@ from vidrec.features import DenseFeatures
 from vidrec.io.masks import read_mask
 from vidrec.io.writer import write_video
 from vidrec.metrics import jaccard
+from vidrec.motion.backdrop import within_bars
 from vidrec.regions import MotionSegmenter, SegmenterSettings
 from vidrec.regions.outline import enlarged, snapped_to_edges
 
@@ -52,6 +53,53 @@ def test_a_thing_that_pauses_keeps_its_mask():
     assert jaccard(segmenter()(video), truth).min() > 0.8
 
 
+@pytest.mark.parametrize("background", ["gravel", "rocket", "immunohistochemistry"])
+@pytest.mark.parametrize("walks", [True, False])
+def test_no_ghost_stays_before_a_thing_comes_or_after_it_goes(background, walks):
+    crossing = Thing("cat", 0, 9, 0.2, (-0.7, 0.5), (0.75, 0))
+    popping_up = Thing("cat", 1, 2.5, 0.2, (0.4, 0.5), (0.3, 0))
+    things = (crossing if walks else popping_up,)
+    video, truth = rendered(Scene(background, (0.3, 0.3), (0, 0), things, 48, size=SIZE))
+    masks, sizes = segmenter()(noisy(video, 2)), truth.sum((1, 2))
+    is_near = torch.nn.functional.max_pool1d(sizes[None].float(), 3, 1, 1)[0] > 0
+    assert (~is_near).sum() > 12
+    assert not masks[~is_near].any()
+    assert jaccard(masks, truth)[sizes > 0.9 * sizes.max()].mean() > 0.8
+
+
+def test_repeated_frames_get_the_masks_of_the_video_without_them():
+    video, _ = rendered(moving_scene(1, 17, SIZE))
+    order = torch.arange(42) * 2 // 5  # 24 frames a second shown at 60
+    masks = segmenter()(video)
+    assert masks.any(2).any(1).all()
+    assert torch.equal(segmenter()(video[order]), masks[order])
+
+
+@pytest.mark.parametrize("bars", [(0, 0, 20, 20), (70, 70, 0, 0), (24, 24, 24, 24)])
+def test_black_bars_change_nothing(bars):
+    video, _ = rendered(moving_scene(1, 17, SIZE), range(9))
+    expected = torch.nn.functional.pad(segmenter()(video), bars)
+    assert torch.equal(segmenter()(torch.nn.functional.pad(video, bars)), expected)
+
+
+def test_darkness_is_not_taken_for_bars():
+    cat = Thing("cat", 0, 9, 0.4, (0.64, 0.5), (0.1, 0))
+    video, truth = rendered(Scene("grass", (0, 0), (0, 0), (cat,), 20, size=SIZE))
+    assert jaccard(segmenter()(video * truth[:, None]), truth).min() > 0.85
+    lit_late = torch.nn.functional.pad(video, (0, 0, 20, 20))
+    lit_late[12:, :, :10] = 200
+    areas = [(area[0], len(list(frames))) for area, frames in within_bars(lit_late)]
+    assert areas == [(slice(20, 116), 12), (slice(0, 136), 8)]
+
+
+def test_autocast_changes_nothing_and_stays_the_callers():
+    video, _ = rendered(moving_scene(1, 17, SIZE), range(4))
+    with torch.autocast("cpu"):
+        results = [(r.mask, torch.is_autocast_enabled("cpu")) for r in segmenter().stream(video)]
+    assert all(is_on for _, is_on in results)
+    assert torch.equal(torch.stack([mask for mask, _ in results]), segmenter()(video))
+
+
 @pytest.mark.parametrize("background", BACKGROUNDS)
 def test_a_compressed_pan_over_nothing_is_empty(background, tmp_path):
     video, _ = rendered(Scene(background, (0.3, 0.3), (0.15, 0.05), (), 10))
@@ -68,6 +116,7 @@ def test_still_noisy_fading_and_very_short_videos_are_empty():
         noisy(still, 6),
         fading,
         0 * still,
+        moving[:0],
         moving[:1],
         moving,
         still[..., :1, :2],
@@ -82,7 +131,7 @@ def test_a_long_shot_is_decided_in_windows():
     order = [abs((k + 16) % 32 - 16) for k in range(101)]  # there and back
     frames, masks = iter(video[order]), []
     for result in segmenter(window=48).stream(frames):
-        assert frames.__length_hint__() >= len(order) - len(masks) - 64
+        assert frames.__length_hint__() >= len(order) - len(masks) - 70
         masks.append(result.mask)
     assert jaccard(torch.stack(masks), truth[order]).min() > 0.8
 

@@ -41,11 +41,13 @@ def within_bars(frames: Iterable[Tensor]) -> Iterator[tuple[Area, Iterator[Tenso
     if not probed:
         return
     whole = slice(0, probed[0].shape[1]), slice(0, probed[0].shape[2])
-    extents = {tuple(_lit(frame)) for frame in probed}
+    lit = [frame for frame in probed if frame[1].max() > 4 * _BLACK] or probed  # past a fade-in
+    extents = {tuple(_lit(frame)) for frame in lit}
     bars = [_bar([extent[k] for extent in extents], whole[k].stop) for k in (0, 1)]
     rows, columns = (slice(bar, axis.stop - bar) for bar, axis in zip(bars, whole, strict=True))
     area = rows, columns
-    if probed[0][:, rows, columns].numel() < _LEAST_PICTURE * probed[0].numel():
+    picture = lit[-1][:, rows, columns]
+    if picture.numel() < _LEAST_PICTURE * probed[0].numel() or not _fills(picture):
         area = whole
 
     def area_of(frame: Tensor) -> Area:
@@ -56,7 +58,7 @@ def within_bars(frames: Iterable[Tensor]) -> Iterator[tuple[Area, Iterator[Tenso
                 area = whole
         return area
 
-    first, probed = iter(probed), []  # so that they are freed once they have passed
+    first, probed, lit = iter(probed), [], []  # so that they are freed once they have passed
     yield from groupby(chain(first, frames), area_of)
 
 
@@ -66,6 +68,16 @@ def _lit(frame: Tensor) -> Iterator[tuple[int, int]]:
     for lines in (is_lit.any(1), is_lit.any(0)):
         before, after = (torch.stack([lines, lines.flip(0)]).cumsum(1) == 0).sum(1).tolist()
         yield before, after
+
+
+def _fills(picture: Tensor) -> bool:
+    """Whether light runs along the sides, as it does not around an object in the dark."""
+    depth, spans = _RINGING + 1, []
+    for turned in (picture, picture.mT):
+        sides = torch.cat([turned[:, :depth], turned[:, -depth:]], 1)
+        _, dark_ends = _lit(sides)
+        spans.append(1 - sum(dark_ends) / turned.shape[2])
+    return min(spans) > 0.7
 
 
 def _bar(ends: list[tuple[int, int]], length: int) -> int:

@@ -17,7 +17,7 @@ from vidrec.regions.superpixels import Superpixels
 _STEEPNESS = 5.0  # for a frame whose fastest motion is one pixel
 _SLOWEST_SCALE = 0.3  # pixels: slower motion is not amplified further
 _RIM_SHARE = 0.05  # of the frame's rim that must move alike to count as background
-_PROOF_RATIO, _PROOF_MARGIN, _PROOF_REACH = 2.0, 0.4, 2  # grey levels; cells of 8 pixels
+_PROOF_RATIO, _PROOF_MARGIN, _PROOF_REACH = 1.6, 0.4, 4  # grey levels; cells of 8 pixels
 _VOTES = 1.0, 0.25, 1.5  # the inside map, the speed against the camera, and against the rim
 
 

@@ -4,12 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vidrec.regions.evidence import relative_to_peak
+from vidrec.regions.evidence import peak
 from vidrec.regions.observation import Nodes
 
 _FORGETTING = 0.3  # a frame
 _DOUBT = 0.5  # frames of no evidence that every superpixel starts with
-_LEAST_PEAK = 0.25
+_LEAST_PEAK, _LEAST_STILL_PEAK = 0.25, 0.7  # weaker evidence is not amplified to certainty
+_SAME_COLOUR = 0.08
 
 
 def activity(speed: Tensor, least_speed: float) -> Tensor:
@@ -36,8 +37,15 @@ def location_prior(nodes: Nodes, least_speed: float) -> Tensor:
             ends = [(frame - 1, links.target[here]), (frame, links.source[here])]
             (giver, sources), (taker, targets) = ends[::step]
             weights = links.pixels[here] * reliable[giver].take(sources)
-            given = F.pad(sums[giver].index_select(0, sources), (0, 1), value=1) * weights[:, None]
-            taken = given.new_zeros(own.shape[1], 3).index_add_(0, targets, given)
-            sums[taker] += kept[taker] * taken[:, :2] / (taken[:, 2:] + 1e-3)
+            values = torch.cat([sums[giver], nodes.colour[giver]], 1).index_select(0, sources)
+            given = F.pad(values, (0, 1), value=1) * weights[:, None]
+            taken = given.new_zeros(own.shape[1], 6).index_add_(0, targets, given)
+            means = taken[:, :5] / (taken[:, 5:] + 1e-3)
+            # What has gone from a place must not leave its evidence on the ground behind it.
+            change = (means[:, 2:] - nodes.colour[taker]).norm(dim=1)
+            means[:, 0] *= 1 - (change / _SAME_COLOUR - 1).clamp(0, 1) * (1 - active[taker])
+            sums[taker] += kept[taker] * means[:, :2]
         total += sums
-    return relative_to_peak(total[..., 0] / (total[..., 1] + _DOUBT), _LEAST_PEAK)
+    prior = total[..., 0] / (total[..., 1] + _DOUBT)
+    least = _LEAST_STILL_PEAK + (_LEAST_PEAK - _LEAST_STILL_PEAK) * active[:, None]
+    return (prior / peak(prior, 0).maximum(least)).clamp(0, 1)

@@ -35,7 +35,7 @@ class Nodes(NamedTuple):
 
 
 class Observed(NamedTuple):
-    frames: Tensor  # as they came
+    frames: list[Tensor]  # as they came
     superpixels: Superpixels  # this and the next three are at the working size
     flow: Tensor
     boundaries: Tensor
@@ -86,7 +86,7 @@ def observe(frames: Iterator[Tensor], flow: Flow, pixels: int, cell: int) -> Ite
             _strong(contacts(superpixels), _LEAST_CONTACT, side),
             _strong(tracked, min(_LEAST_TRACKED, side**2 / 4), side**2),
         )
-        yield Observed(originals[:-1], superpixels, forward, ahead.boundaries, ahead.inside, nodes)
+        yield Observed(batch, superpixels, forward, ahead.boundaries, ahead.inside, nodes)
 
 
 def joined(batches: Sequence[Nodes]) -> Nodes:

@@ -1,22 +1,23 @@
 """One warp of the variational method. Pictures are grey, from 0 to 255, ``(B, 1, H, W)``.
 
-The energy is robust gradient constancy, normalised by the picture's contrast, plus the total
-variation of the flow, which costs less across the picture's edges. Its robust weights are frozen at
-the present flow, which leaves a sparse linear system. Brightness constancy is left out: it gains
-little, and turns a change of exposure into motion.
+The energy is robust brightness and gradient constancy, each normalised by the picture's contrast,
+plus the total variation of the flow, which costs less across the picture's edges. Its robust
+weights are frozen at the present flow, which leaves a sparse linear system.
 """
 
 import torch
 from torch import Tensor
 
 from vidrec.ops.compiling import fused
-from vidrec.ops.sampling import Mode, stays_inside, warp
+from vidrec.ops.sampling import Mode, coordinates, sample, stays_inside, warp
 from vidrec.ops.stencils import X, Y, filtered, median5, neighbour
 
+_BRIGHTNESS = 0.1  # against gradient constancy
 _LEAST_CONTRAST = 0.7  # grey levels a pixel
 _DATA_SOFTNESS, _FLOW_SOFTNESS = 0.1, 0.01  # pixels, below which the penalties turn quadratic
 _EDGE, _ACROSS_EDGES = 20.0, 0.3  # grey levels; the smoothness that no edge takes away
 _SWEEPS, _SPECTRAL_RADIUS = 8, 0.985
+_METERED = 400  # pixels
 _DERIVATIVE = (1 / 12, -2 / 3, 0, 2 / 3, -1 / 12)
 
 
@@ -29,6 +30,15 @@ def edge_steps(pictures: Tensor) -> Tensor:
 def stiffness(pictures: Tensor) -> Tensor:
     """How strongly each pixel is tied to its right and its lower neighbour."""
     return _ACROSS_EDGES + torch.exp(edge_steps(pictures) * (-1 / _EDGE))
+
+
+def exposed_alike(a: Tensor, b: Tensor, flow: Tensor) -> Tensor:
+    """``b`` at the exposure of ``a``, by the median ratio of some pixels that the flow pairs."""
+    step = max(1, round((a.shape[2] * a.shape[3] / _METERED) ** 0.5))
+    some = ..., slice(None, None, step), slice(None, None, step)
+    paired = sample(b, flow[some] + step * coordinates(flow[some]))
+    ratios = (a[some] + 1) / (paired + 1)
+    return b * ratios.flatten(1).median(1).values.view(-1, 1, 1, 1)
 
 
 def refine(a: Tensor, b: Tensor, flow: Tensor, ties: Tensor, trust: Tensor, mode: Mode) -> Tensor:
@@ -45,16 +55,19 @@ def _linear_system(
     mean, it = (a + warped)[:, 0] / 2, (warped - a)[:, 0]
     ix, iy, ixt, iyt = (filtered(p, _DERIVATIVE, axis) for p in (mean, it) for axis in (X, Y))
     ixx, ixy, iyy = (filtered(p, _DERIVATIVE, axis) for p, axis in ((ix, X), (ix, Y), (iy, Y)))
-    constraints = (ixx, ixy, ixt), (ixy, iyy, iyt)  # x du + y dv + t = 0
+    constraints = (ix, iy, it), (ixx, ixy, ixt), (ixy, iyy, iyt)  # x du + y dv + t = 0
     scales = [1 / (x * x + y * y + _LEAST_CONTRAST**2) for x, y, _ in constraints]
+    errors = [scale * t * t for scale, (_, _, t) in zip(scales, constraints, strict=True)]
+    seen = torch.where(stays_inside(flow), trust[:, 0], 0)
+    brightness = seen * _BRIGHTNESS * torch.rsqrt(errors[0] + _DATA_SOFTNESS**2)
+    gradient = seen * torch.rsqrt(errors[1] + errors[2] + _DATA_SOFTNESS**2)
+    weights = brightness * scales[0], gradient * scales[1], gradient * scales[2]
 
     def moment(i: int, j: int) -> Tensor:
-        first, second = (s * c[i] * c[j] for s, c in zip(scales, constraints, strict=True))
-        return first + second
+        first, second, third = (w * c[i] * c[j] for w, c in zip(weights, constraints, strict=True))
+        return first + second + third
 
-    seen = torch.where(stays_inside(flow), trust[:, 0], 0)
-    weight = seen * torch.rsqrt(moment(2, 2) + _DATA_SOFTNESS**2)
-    uu, uv, ut, vv, vt = (weight * moment(i, j) for i in (0, 1) for j in range(i, 3))
+    uu, uv, ut, vv, vt = (moment(i, j) for i in (0, 1) for j in range(i, 3))
     steps = [(neighbour(part, 1, axis) - part).square() for part in (u, v) for axis in (X, Y)]
     smooth = torch.rsqrt(steps[0] + steps[1] + steps[2] + steps[3] + _FLOW_SOFTNESS**2)
     right, down = ties[:, 0] * smooth, ties[:, 1] * smooth

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from vidrec.motion.flow.base import check_pair
-from vidrec.motion.flow.refinement import despeckle, refine, stiffness
+from vidrec.motion.flow.refinement import despeckle, exposed_alike, refine, stiffness
 from vidrec.motion.flow.search import choose, fill_occlusions, match_blocks, neighbours_flows
 from vidrec.ops.batches import in_pieces
 from vidrec.ops.colour import grey
@@ -89,7 +89,8 @@ class VariationalFlow(nn.Module):
         return flow
 
     def _search(self, a: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
-        b, ties, trust = _partners(a), stiffness(a) * self.smoothness, torch.ones_like(a)
+        b = exposed_alike(a, _partners(a), flow)
+        ties, trust = stiffness(a) * self.smoothness, torch.ones_like(a)
         matches = [match_blocks(a, b)] if min(a.shape[2:]) >= _SMALLEST_MATCHED else []
         flow = despeckle(choose(a, b, flow, trust, chain(neighbours_flows(flow, _JUMP), matches)))
         for _ in range(self.search_warps - 1):
@@ -98,6 +99,7 @@ class VariationalFlow(nn.Module):
         return despeckle(refine(a, b, flow, ties, trust, "bilinear")), trust
 
     def _polish(self, a: Tensor, b: Tensor, flow: Tensor, trust: Tensor, is_last: bool) -> Tensor:
+        b = exposed_alike(a, b, flow)
         ties, warps = stiffness(a) * self.smoothness, self.warps if is_last else max(self.warps, 2)
         for done in range(warps):
             if done == 1:
