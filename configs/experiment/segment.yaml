@@ -10,8 +10,8 @@ model:
   cell: 6 # a superpixel's side, in working pixels
   window: 128 # frames that are labelled together
   least_speed: 0.15 # working pixels a frame; anything slower is still
-  threshold: 0.4 # of the location prior; lower it for larger masks
-  location: 2.0 # this and the next four weigh the terms of the energy
+  threshold: 0.45 # of the location prior; lower it for larger masks
+  location: 2.4 # this and the next four weigh the terms of the energy
   colour: 0.6
   features: 3.0 # used only with a backbone
   spatial: 5.0

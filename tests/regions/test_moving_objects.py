@@ -4,7 +4,7 @@ import pytest
 import torch
 import yaml
 
-from tests.helpers import CHECKOUT
+from tests.helpers import CHECKOUT, table
 from vidrec import VideoReader, motion
 from vidrec.data.scenes import BACKGROUNDS, Scene, Thing, moving_scene
 from vidrec.features import DenseFeatures
@@ -48,6 +48,18 @@ def test_two_things_before_a_bare_wall():
     assert jaccard(segmenter()(video), truth).min() > 0.8
 
 
+@pytest.mark.parametrize("is_bare", [True, False])
+def test_a_sitter_at_the_frames_edge_is_not_taken_for_the_camera(is_bare):
+    sitter = Thing("astronaut", 0, 9, 0.45, (0.55, 0.75), (0.15, 0))
+    video, truth = rendered(Scene("gravel", (0, 0), (0, 0), (sitter,), 10))
+    assert (
+        jaccard(
+            segmenter()(noisy(video.where(truth[:, None] | (not is_bare), 120), 1)), truth
+        ).min()
+        > 0.8
+    )
+
+
 def test_a_thing_that_pauses_keeps_its_mask():
     video, truth = rendered(moving_scene(2, 17, SIZE), [*range(8), *[8] * 20, *range(9, 14)])
     assert jaccard(segmenter()(video), truth).min() > 0.8
@@ -83,7 +95,7 @@ def test_black_bars_change_nothing(bars):
 
 
 def test_darkness_is_not_taken_for_bars():
-    cat = Thing("cat", 0, 9, 0.4, (0.64, 0.5), (0.1, 0))
+    cat = Thing("cat", 0, 9, 0.33, (0.64, 0.5), (0.1, 0))
     video, truth = rendered(Scene("grass", (0, 0), (0, 0), (cat,), 20, size=SIZE))
     assert jaccard(segmenter()(video * truth[:, None]), truth).min() > 0.85
     lit_late = torch.nn.functional.pad(video, (0, 0, 20, 20))
@@ -174,9 +186,15 @@ def davis(real, name, count):
     return video, torch.stack([read_mask(path) for path in masks])
 
 
-def test_davis(real):
-    video, truth = davis(real, "hockey", 16)
-    assert jaccard(segmenter()(video), truth).mean() > 0.7
+def test_a_davis_sequence_is_cut_better_than_by_the_papers_code(real):
+    video, truth = davis(real, "rollerblade", 35)
+    published = {
+        (row["method"], row["sequence"]): row["J_mean"]
+        for row in table(real / "davis/published.csv")
+    }
+    assert jaccard(segmenter()(video), truth).mean() > max(
+        0.8, float(published["FST", "rollerblade"])
+    )
 
 
 def test_dinov2_on_davis(real):

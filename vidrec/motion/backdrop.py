@@ -13,6 +13,7 @@ from vidrec.ops.stencils import blurred, rim
 Area = tuple[slice, slice]  # rows and columns
 
 _LEAST_TEXTURE = 0.6  # grey levels
+_LONGEST_STRETCH = 0.18  # of the rim; the ground under a clear sky takes more
 _BLACK, _RINGING = 24, 4  # grey levels; pixels beside the picture that compression lights up
 _PROBED, _LEAST_PICTURE = 8, 0.2  # frames; the share of the frame that bars leave
 
@@ -20,13 +21,15 @@ _PROBED, _LEAST_PICTURE = 8, 0.2  # frames; the share of the frame that bars lea
 def bare_places(greys: Tensor) -> Tensor:
     """What a camera fit should ignore in grey ``(B, 1, H, W)`` from 0 to 255, as ``(B, H, W)``.
 
-    If the whole rim is bare, that is everything: the camera is then taken to be still, rather than
-    to follow the one thing that has texture.
+    If the rim is bare but for one short stretch, that is everything: the camera is then taken to
+    be still, rather than to follow the one thing that has texture.
     """
     half = halve(greys)
     is_bare = halve((half - blurred(half, BINOMIAL)).abs()) < _LEAST_TEXTURE
     on_rim = is_bare.flatten(1).index_select(1, rim(is_bare.shape[2:], greys.device, inset=2))
-    is_backdrop = on_rim.float().mean(1) > 0.98
+    textured = ~(on_rim | on_rim.roll(1, 1) | on_rim.roll(2, 1))  # specks do not count
+    stretches = (textured & ~textured.roll(1, 1)).sum(1)
+    is_backdrop = (stretches <= 1) & (textured.float().mean(1) < _LONGEST_STRETCH)
     return F.interpolate(is_bare.float(), greys.shape[2:])[:, 0].bool() | is_backdrop[:, None, None]
 
 
@@ -36,7 +39,7 @@ def within_bars(frames: Iterable[Tensor]) -> Iterator[tuple[Area, Iterator[Tenso
     Bars lie in even pairs, and keep their place through the first frames. If they later light up,
     the rest of the frames are a second stretch without bars.
     """
-    frames = iter(frames)
+    frames = map(_checked, frames)
     probed = list(islice(frames, _PROBED))
     if not probed:
         return
@@ -60,6 +63,12 @@ def within_bars(frames: Iterable[Tensor]) -> Iterator[tuple[Area, Iterator[Tenso
 
     first, probed, lit = iter(probed), [], []  # so that they are freed once they have passed
     yield from groupby(chain(first, frames), area_of)
+
+
+def _checked(frame: Tensor) -> Tensor:
+    if frame.dtype != torch.uint8 or frame.ndim != 3 or len(frame) != 3:
+        raise ValueError(f"frames must be uint8 (3, H, W), got {frame.dtype} {tuple(frame.shape)}")
+    return frame
 
 
 def _lit(frame: Tensor) -> Iterator[tuple[int, int]]:

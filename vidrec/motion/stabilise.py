@@ -44,7 +44,7 @@ class Stabiliser(nn.Module):
     @torch.no_grad()
     def stream(self, frames: Iterable[Tensor]) -> Iterator[Tensor]:
         """Steady the ``uint8`` ``(3, H, W)`` frames of one shot, in bounded memory."""
-        for area, stretch in within_bars(map(_checked, frames)):
+        for area, stretch in within_bars(frames):
             for frame, view in self._views(self._steps(stretch, area)):
                 steady = frame.clone(memory_format=torch.contiguous_format)
                 steady[:, *area] = self._shown(frame[:, *area], view)
@@ -119,12 +119,6 @@ class Stabiliser(nn.Module):
         weights = weights * ((weights * lag * lag).sum() + 1e-9 - lag * (weights * lag).sum())
         steady = (weights[:, None, None] * onwards / onwards[:, 2:, 2:]).sum(0) / weights.sum()
         return _inverse(steady)
-
-
-def _checked(frame: Tensor) -> Tensor:
-    if frame.dtype != torch.uint8 or frame.ndim != 3 or len(frame) != 3:
-        raise ValueError(f"frames must be uint8 (3, H, W), got {frame.dtype} {tuple(frame.shape)}")
-    return frame
 
 
 def _along_sides(maps: Tensor) -> Tensor:

@@ -16,8 +16,10 @@ from vidrec.regions.superpixels import Superpixels
 
 _STEEPNESS = 5.0  # for a frame whose fastest motion is one pixel
 _SLOWEST_SCALE = 0.3  # pixels: slower motion is not amplified further
-_RIM_SHARE = 0.05  # of the frame's rim that must move alike to count as background
-_PROOF_RATIO, _PROOF_MARGIN, _PROOF_REACH = 1.6, 0.4, 4  # grey levels; cells of 8 pixels
+# How much of the frame's rim must move alike to weaken the evidence, and to rule an object out.
+_RIM_SHARES = 0.045, 0.2
+_PROOF_RATIO, _PROOF_MARGIN = 2.0, 0.4  # the margin is in grey levels
+_PROOF_REACH = 0.1  # of the side of a square of the frame's area
 _VOTES = 1.0, 0.25, 1.5  # the inside map, the speed against the camera, and against the rim
 
 
@@ -37,7 +39,8 @@ def motion_evidence(a: Tensor, b: Tensor, flow: Tensor, superpixels: Superpixels
     motions on the frame's rim, which discounts the parallax of ground and walls. ``a`` and ``b``
     are the grey frames that the flow joins.
     """
-    matrices = HomographyCamera(0.7)(flow, bare_places(a))
+    is_bare = bare_places(a)
+    matrices = HomographyCamera(0.7)(flow, is_bare)
     camera = camera_flow(matrices, (flow.shape[2], flow.shape[3]))
     flow = (flow - camera) * _support(a, b, flow, camera)
     scale = peak(torch.hypot(*flow[..., ::4, ::4].flatten(2).unbind(1)), _SLOWEST_SCALE)
@@ -47,12 +50,16 @@ def motion_evidence(a: Tensor, b: Tensor, flow: Tensor, superpixels: Superpixels
     means, _ = superpixels.means(maps)
     velocity, roughness, ratio = means[:, :2], means[:, 2], means[:, 3]
     on_rim = velocity[..., rim(superpixels.grid, flow.device, inset=1)[::2]]
-    count = max(1, int(_RIM_SHARE * on_rim.shape[2]))
-    against_rim = torch.cdist(velocity.mT, on_rim.mT).topk(count, 2, largest=False).values[..., -1]
+    on_rim = on_rim * ~is_bare.flatten(1).all(1)[:, None, None]  # a backdrop's flow is a guess
+    few, many = (int(share * on_rim.shape[2]) for share in _RIM_SHARES)
+    nearest = torch.cdist(velocity.mT, on_rim.mT).topk(many + 1, 2, largest=False).values
+    against_rim = nearest[..., few]
     speeds = torch.hypot(*velocity.unbind(1)), against_rim
     cues = ratio, *(relative_to_peak(speed, _SLOWEST_SCALE) for speed in speeds)
     share = torch.stack([vote * cue for vote, cue in zip(_VOTES, cues, strict=True)]).sum(0)
-    return Evidence(share / sum(_VOTES), velocity, against_rim, roughness, boundaries, inside)
+    return Evidence(
+        share / sum(_VOTES), velocity, nearest[..., many], roughness, boundaries, inside
+    )
 
 
 def _support(a: Tensor, b: Tensor, flow: Tensor, camera: Tensor) -> Tensor:
@@ -64,7 +71,8 @@ def _support(a: Tensor, b: Tensor, flow: Tensor, camera: Tensor) -> Tensor:
     errors = halve(halve((change - blurred(change, BINOMIAL)).abs()))  # blind to exposure
     is_proof = errors[:, 1:] > _PROOF_RATIO * errors[:, :1] + _PROOF_MARGIN
     is_proof &= stays_inside(camera)[:, None, ::8, ::8]
-    near = F.max_pool2d(is_proof.to(flow.dtype), 2 * _PROOF_REACH + 1, 1, _PROOF_REACH)
+    reach = max(1, round(_PROOF_REACH * is_proof[0].numel() ** 0.5))
+    near = F.max_pool2d(is_proof.to(flow.dtype), 2 * reach + 1, 1, reach)
     return F.interpolate(blurred(near, BINOMIAL), flow.shape[2:], mode="bilinear")
 
 

@@ -27,8 +27,8 @@ class SegmenterSettings(BaseModel):
     cell: int = Field(default=6, ge=2, le=64)
     window: int = Field(default=128, ge=48)
     least_speed: PositiveFloat = 0.15
-    threshold: float = Field(default=0.4, gt=0, lt=1)
-    location: NonNegativeFloat = 2.0
+    threshold: float = Field(default=0.45, gt=0, lt=1)
+    location: NonNegativeFloat = 2.4
     colour: NonNegativeFloat = 0.6
     features: NonNegativeFloat = 3.0
     spatial: NonNegativeFloat = 5.0

@@ -10,7 +10,7 @@ from vidrec.regions.observation import Nodes
 _FORGETTING = 0.3  # a frame
 _DOUBT = 0.5  # frames of no evidence that every superpixel starts with
 _LEAST_PEAK, _LEAST_STILL_PEAK = 0.25, 0.7  # weaker evidence is not amplified to certainty
-_SAME_COLOUR = 0.08
+_SAME_COLOUR = 0.06
 
 
 def activity(speed: Tensor, least_speed: float) -> Tensor:
@@ -37,14 +37,13 @@ def location_prior(nodes: Nodes, least_speed: float) -> Tensor:
             ends = [(frame - 1, links.target[here]), (frame, links.source[here])]
             (giver, sources), (taker, targets) = ends[::step]
             weights = links.pixels[here] * reliable[giver].take(sources)
-            values = torch.cat([sums[giver], nodes.colour[giver]], 1).index_select(0, sources)
-            given = F.pad(values, (0, 1), value=1) * weights[:, None]
-            taken = given.new_zeros(own.shape[1], 6).index_add_(0, targets, given)
-            means = taken[:, :5] / (taken[:, 5:] + 1e-3)
+            given = F.pad(sums[giver].index_select(0, sources), (0, 1), value=1) * weights[:, None]
             # What has gone from a place must not leave its evidence on the ground behind it.
-            change = (means[:, 2:] - nodes.colour[taker]).norm(dim=1)
-            means[:, 0] *= 1 - (change / _SAME_COLOUR - 1).clamp(0, 1) * (1 - active[taker])
-            sums[taker] += kept[taker] * means[:, :2]
+            colours = nodes.colour[giver].index_select(0, sources)
+            change = (colours - nodes.colour[taker].index_select(0, targets)).norm(dim=1)
+            given[:, 0] *= 1 - (change / _SAME_COLOUR - 1).clamp(0, 1) * (1 - active[taker])
+            taken = given.new_zeros(own.shape[1], 3).index_add_(0, targets, given)
+            sums[taker] += kept[taker] * taken[:, :2] / (taken[:, 2:] + 1e-3)
         total += sums
     prior = total[..., 0] / (total[..., 1] + _DOUBT)
     least = _LEAST_STILL_PEAK + (_LEAST_PEAK - _LEAST_STILL_PEAK) * active[:, None]

@@ -52,7 +52,7 @@ class MotionSegmenter(nn.Module):
 
     def stream(self, frames: Iterable[Tensor]) -> Iterator[Segmented]:
         """A result for each ``uint8`` ``(3, H, W)`` frame of one shot, in bounded memory."""
-        for area, stretch in within_bars(map(_checked, frames)):
+        for area, stretch in within_bars(frames):
             first = next(stretch)
             results = self._within(area, chain([first], stretch))
             # Entered for each result, so that the caller's own code keeps its autocast.
@@ -101,9 +101,3 @@ class MotionSegmenter(nn.Module):
             outline = snapped_to_edges if self.settings.refine else enlarged
             masks = outline(batch.superpixels.paint(chosen), stacked(batch.frames))
             yield from zip(masks, batch.flow, batch.boundaries, batch.inside, strict=True)
-
-
-def _checked(frame: Tensor) -> Tensor:
-    if frame.dtype != torch.uint8 or frame.ndim != 3 or len(frame) != 3:
-        raise ValueError(f"a frame must be uint8 (3, H, W), got {frame.dtype} {tuple(frame.shape)}")
-    return frame
