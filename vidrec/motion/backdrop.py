@@ -28,7 +28,9 @@ def bare_places(greys: Tensor) -> Tensor:
     is_bare = halve((half - blurred(half, BINOMIAL)).abs()) < _LEAST_TEXTURE
     on_rim = is_bare.flatten(1).index_select(1, rim(is_bare.shape[2:], greys.device, inset=2))
     textured = ~(on_rim | on_rim.roll(1, 1) | on_rim.roll(2, 1))  # specks do not count
-    stretches = (textured & ~textured.roll(1, 1)).sum(1)
+    reach = textured.shape[1] // 32  # a subject's plain clothes do not make two of it
+    bridged = F.max_pool1d(textured.float(), 2 * reach + 1, 1, reach)
+    stretches = (bridged > bridged.roll(1, 1)).sum(1)
     is_backdrop = (stretches <= 1) & (textured.float().mean(1) < _LONGEST_STRETCH)
     return F.interpolate(is_bare.float(), greys.shape[2:])[:, 0].bool() | is_backdrop[:, None, None]
 
