@@ -31,7 +31,7 @@ def run(options: Options) -> Iterator[Row]:
         settings = [f"data={data.layout}", *chosen * bool(root), f"out={out}"]
         return run_module("vidrec", "eval", "experiment=segment", *settings, *options.overrides())
 
-    first, _ = ours(options.scratch / "first")  # compiles, on a machine that has not yet
+    first, _ = ours(options.scratch / "first")  # compiles, unless torch's cache has the kernels
     peer_s, frames = 0.0, 0
     for clip in clips:
         video = [frame.permute(1, 2, 0).contiguous().numpy() for frame in clip.read_frames()]

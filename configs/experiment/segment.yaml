@@ -7,7 +7,7 @@ defaults:
 task: segment
 model:
   pixels: 102480 # larger frames are scaled to this working size, 427 x 240
-  cell: 6 # a superpixel's side, in working pixels
+  cell: 6 # a superpixel's side, in working pixels; it shrinks for smaller frames
   window: 128 # frames that are labelled together
   least_speed: 0.15 # working pixels a frame; anything slower is still
   threshold: 0.45 # of the location prior; lower it for larger masks
