@@ -26,6 +26,20 @@ _TABLE: dict[str, dict[str, str | Callable[..., Any]]] = {
     "backbone": {
         "timm": "vidrec.features.timm_backbone:TimmBackbone",
         "torchvision_video": "vidrec.features.video_backbone:VideoResNet",
+        "encoded": "vidrec.tasks.encoded:EncodedBackbone",
+    },
+    "descriptor": {
+        "sift": "vidrec.features.sift:DenseSift",
+        "maps": "vidrec.features.maps:MapDescriptors",
+    },
+    "encoder": {
+        "bow": "vidrec.encoding.encoders:BagOfWords",
+        "vlad": "vidrec.encoding.encoders:Vlad",
+        "fisher": "vidrec.encoding.encoders:Fisher",
+        "average": "vidrec.encoding.encoders:Average",
+    },
+    "proposals": {
+        "selective_search": "vidrec.regions.selective_search:SelectiveSearch",
     },
     "pooling": {
         "mean": "vidrec.learn.pooling:MeanPooling",

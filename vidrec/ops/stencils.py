@@ -1,5 +1,6 @@
 """Small filters written as shifts, which ``torch.compile`` fuses into their neighbours."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -35,6 +36,13 @@ def filtered(values: Tensor, taps: Sequence[float], axis: int) -> Tensor:
 
 def blurred(values: Tensor, taps: Sequence[float] = (0.25, 0.5, 0.25)) -> Tensor:
     return filtered(filtered(values, taps, Y), taps, X)
+
+
+def gaussian_taps(sigma: float) -> tuple[float, ...]:
+    """A Gaussian of unit sum, out to three deviations."""
+    reach = math.ceil(3 * sigma)
+    bell = [math.exp(-((k / sigma) ** 2) / 2) if k else 1.0 for k in range(-reach, reach + 1)]
+    return tuple(value / sum(bell) for value in bell)
 
 
 def derivative(values: Tensor, axis: int) -> Tensor:

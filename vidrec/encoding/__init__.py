@@ -1,0 +1,1 @@
+"""From local descriptors to one vector for a picture or a box."""

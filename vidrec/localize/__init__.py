@@ -1,0 +1,1 @@
+"""Scoring boxes, and linking them over time."""
