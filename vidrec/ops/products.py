@@ -1,0 +1,20 @@
+"""Matrix products by the quickest route."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+_WORTH_PLANNING = 1 << 24  # multiplications: oneDNN makes a plan for each new shape
+
+
+def dots(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``rows @ others.T + bias``, of ``(N, D)`` and ``(M, D)``.
+
+    On a CPU, torch sends float32 products to MKL and convolutions to oneDNN, which on AMD's
+    processors is up to twice as fast.
+    """
+    is_large = rows.numel() * len(others) >= _WORTH_PLANNING
+    if not (is_large and rows.is_cpu and rows.dtype == torch.float32):
+        return F.linear(rows, others, bias)
+    pixels = rows.contiguous()[None, :, None].permute(0, 3, 1, 2)
+    return F.conv2d(pixels, others[:, :, None, None], bias)[0, :, :, 0].T
