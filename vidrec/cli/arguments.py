@@ -15,7 +15,10 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from vidrec.errors import InputError
 from vidrec.jobs.folder import escape_interpolation
 
-_PATHS = ("out", "ckpt", "input", "data.root", "data.judgements", "cache.dir")
+_PATHS = (
+    *("out", "ckpt", "input", "data.root", "data.judgements", "cache.dir"),
+    "model.concepts_ckpt",
+)
 # Paths too, unless they match: torchvision's names for weights are like C_T_V2.
 _WEIGHTS = {"backbone.weights": "default", "flow.weights": "default|[A-Z][A-Z0-9_]*"}
 _PATH_LISTS = ("plugins", "model.members")

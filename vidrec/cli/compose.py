@@ -23,9 +23,12 @@ from vidrec.jobs.dispatch import find_job, job_name
 from vidrec.jobs.folder import AlreadyDoneError, flatten, visible_names
 
 _CHOICES = {  # the groups that each command's help lists
-    "train": ("experiment", "data", "backbone", "pooling", "fusion", "reader", "logger"),
-    "eval": ("experiment", "data", "flow", "backbone"),
-    "predict": ("experiment", "flow", "camera", "backbone"),
+    "train": (
+        *("experiment", "data", "backbone", "pooling", "fusion"),
+        *("descriptor", "encoder", "proposals", "reader", "logger"),
+    ),
+    "eval": ("experiment", "data", "flow", "backbone", "proposals"),
+    "predict": ("experiment", "flow", "camera", "backbone", "proposals"),
 }
 _SWEEP_RECORD = "multirun.yaml"  # Hydra's
 _HELP = "vidrec {} [-m] [--config FILE] [--config-dir DIR] key=value ...\n\n{}\n$CONFIG"
