@@ -1,7 +1,11 @@
 """Colour conversions."""
 
+from collections.abc import Callable
+
+import torch
 from torch import Tensor
 
+from vidrec.errors import unknown
 from vidrec.ops.compiling import fused
 
 
@@ -13,3 +17,44 @@ def grey(frames: Tensor) -> Tensor:
         return frames * white
     red, green, blue = frames.split(1, 1)
     return (0.299 * white * red + 0.587 * white * green + 0.114 * white * blue).contiguous()
+
+
+def in_space(frames: Tensor, space: str) -> Tensor:
+    """RGB ``(..., 3, H, W)`` in [0, 1] to one of `SPACES`, with each channel in [0, 1]."""
+    if space not in SPACES:
+        raise unknown("colour space", space, SPACES)
+    return SPACES[space](frames)
+
+
+def _hsv(frames: Tensor) -> Tensor:
+    from kornia.color import rgb_to_hsv
+
+    values = rgb_to_hsv(frames)
+    values[..., 0, :, :] /= 2 * torch.pi
+    return values
+
+
+def _lab(frames: Tensor) -> Tensor:
+    from kornia.color import rgb_to_lab
+
+    light, a, b = rgb_to_lab(frames).unbind(-3)
+    return torch.stack([light / 100, (a + 128) / 255, (b + 128) / 255], -3)
+
+
+def _intensity(frames: Tensor) -> Tensor:
+    return frames.mean(-3, keepdim=True)
+
+
+def _rgi(frames: Tensor) -> Tensor:
+    intensity = _intensity(frames)
+    shares = (frames[..., :2, :, :] + 1e-3) / (3 * intensity + 3e-3)
+    return torch.cat([shares, intensity], -3)
+
+
+SPACES: dict[str, Callable[[Tensor], Tensor]] = {
+    "hsv": _hsv,
+    "lab": _lab,
+    "rgi": _rgi,
+    "hue": lambda frames: _hsv(frames)[..., :1, :, :],
+    "intensity": _intensity,
+}

@@ -1,12 +1,11 @@
 """Exact binary labelling by a minimum cut. The search is sequential, so it runs on the host."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
 import numpy as np
 import torch
 from numba import njit
 from torch import Tensor
+
+from vidrec.ops.sequential import Array, sequential
 
 _RESOLUTION = 1 << 30  # integer capacities: the largest cost, in steps
 _ROOT, _ORPHAN = -1, -2  # in place of the arc to a node's parent
@@ -47,18 +46,7 @@ class GraphCut:
         return torch.from_numpy(_saturate(*self._graph, self._supply)).to(gains.device)
 
 
-Array = np.ndarray
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def _compiled(function: Function) -> Function:
-    try:
-        return cast(Function, njit(cache=True, nogil=True)(function))
-    except RuntimeError:  # neither the install nor the home folder can hold the cache
-        return cast(Function, njit(nogil=True)(function))
-
-
-@_compiled
+@sequential
 def _arcs(nodes: int, a: Array, b: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
     """Where each node's arcs start, and each arc's head, opposite arc and spare capacity."""
     starts = np.zeros(nodes + 1, np.int32)
@@ -80,7 +68,7 @@ def _arcs(nodes: int, a: Array, b: Array, weights: Array) -> tuple[Array, Array,
     return starts, heads, opposite, spare
 
 
-@_compiled
+@sequential
 def _saturate(starts: Array, heads: Array, opposite: Array, spare: Array, supply: Array) -> Array:
     """Boykov and Kolmogorov's two trees, one grown from supply and one from demand.
 
@@ -142,7 +130,7 @@ def _enqueue(ring: Array, last: int, is_queued: Array, node: int) -> int:
     return (last + 1) % len(ring)
 
 
-@_compiled
+@sequential
 def _push(
     bridge: int,
     heads: Array,
