@@ -22,12 +22,13 @@ class DenseFeatures(nn.Module):
 
     def __init__(self, spec: parts.Spec, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
-        self.network, self._spec, self._dtype = Network(spec), spec, dtype
+        self.network, self._spec, self.dtype = Network(spec), spec, dtype
         self._stride: int | None = None
         size = self.network.preprocessing.size
         maps = _probe(self.network) if self.network.preprocessing.clip_length is None else None
         if maps is None:
             raise InputError(f"The backbone {self.network.name!r} gives no maps of single frames.")
+        self.channels = maps.shape[1]
         if "size" in parts.parameters("backbone", spec["part"]) and spec.get("size") is None:
             self._stride = round(size[1] / maps.shape[3])
 
@@ -44,7 +45,7 @@ class DenseFeatures(nn.Module):
         pieces = inputs.contiguous(memory_format=torch.channels_last).split(
             1 if frames.is_cpu else 16
         )
-        with lowered(network, self._dtype), mixed(self._dtype, frames.device):
+        with lowered(network, self.dtype), mixed(self.dtype, frames.device):
             maps = [network.backbone(piece).maps for piece in pieces]
         return F.normalize(torch.cat([each.float() for each in maps if each is not None]), dim=1)
 

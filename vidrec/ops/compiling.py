@@ -48,10 +48,15 @@ def expect(pixels: int) -> None:
 @contextmanager
 def counted(frames: Tensor) -> Iterator[None]:
     """Around a method's work: once enough frames have gone by, kernels compile unannounced."""
-    global _done
-    _done += frames[:, 0].numel()
+    count(frames[:, 0].numel())
     with torch.autocast(frames.device.type, enabled=False):
         yield
+
+
+def count(pixels: int) -> None:
+    """Add work that compiling would shorten as much as it does the flow of so many pixels."""
+    global _done
+    _done += pixels
 
 
 def fused(function: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:

@@ -1,0 +1,5 @@
+# The feature maps of the experiment's backbone
+part: maps
+backbone: ${backbone}
+size: 448 # pictures are scaled to this square, unless backbone.size is set
+precision: auto
