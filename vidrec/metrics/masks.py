@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vidrec.metrics.geometry import dilate
+from vidrec.metrics.matching import area, shared_area
 
 
 def jaccard(masks: Tensor, truth: Tensor) -> Tensor:
@@ -57,14 +58,9 @@ def corloc(boxes: Tensor, truth: Tensor, overlap: float = 0.5) -> Tensor:
     if boxes.shape != truth.shape or boxes.ndim < 2 or boxes.shape[-1] != 4:
         shapes = tuple(boxes.shape), tuple(truth.shape)
         raise ValueError(f"boxes and truth must both be (..., T, 4), got {shapes}")
-    starts, ends = boxes[..., :2].maximum(truth[..., :2]), boxes[..., 2:].minimum(truth[..., 2:])
-    shared, present = _area(torch.cat([starts, ends], -1)), _area(truth) > 0
-    hits = shared >= overlap * (_area(boxes) + _area(truth) - shared)
+    shared, present = shared_area(boxes, truth), area(truth) > 0
+    hits = shared >= overlap * (area(boxes) + area(truth) - shared)
     return (hits & present).sum(-1) / present.sum(-1)
-
-
-def _area(boxes: Tensor) -> Tensor:
-    return (boxes[..., 2:] - boxes[..., :2]).clamp(min=0).prod(-1)
 
 
 def _boundary(masks: Tensor) -> Tensor:
