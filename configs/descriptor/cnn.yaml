@@ -2,4 +2,3 @@
 part: maps
 backbone: ${backbone}
 size: 448 # pictures are scaled to this square, unless backbone.size is set
-precision: auto

@@ -72,15 +72,25 @@ class Encoding(nn.Module):
         return self
 
     def forward(self, vectors: Tensor, points: Tensor, size: Sequence[int]) -> Tensor:
-        """``(B, N, dim)`` at ``(N, 2)`` in pictures of ``(height, width)``, to ``(B, self.dim)``."""
+        """``(B, N, dim)`` at ``(N, 2)`` in pictures of ``(height, width)``, to a vector each."""
         projected, whole = self.project(vectors, points, size), (0, 0, size[1], size[0])
         return self.pyramid.encode(self.encoder, projected, points, whole, _present(vectors))
 
-    def flair(self, vectors: Tensor, points: Tensor, size: Sequence[int]) -> Flair:
-        """For the boxes of one picture, with descriptors ``(N, dim)``."""
+    def flair(
+        self, vectors: Tensor, points: Tensor, size: Sequence[int], spread: Tensor | None = None
+    ) -> Flair:
+        """For the boxes of one picture, with descriptors ``(N, dim)``.
+
+        Each descriptor counts at all the offsets ``(S, 2)`` of ``spread`` from its point, so that
+        a box can hold part of one.
+        """
         usable = _present(vectors).nonzero()[:, 0]
         projected = self.project(vectors, points, size).index_select(0, usable)
-        return Flair(self.encoder, projected, points.index_select(0, usable), self.pyramid)
+        points = points.index_select(0, usable)
+        if spread is not None:
+            projected = projected.repeat(len(spread), 1)
+            points = (spread[:, None] + points).flatten(0, 1)
+        return Flair(self.encoder, projected, points, self.pyramid)
 
     def project(self, vectors: Tensor, points: Tensor, size: Sequence[int]) -> Tensor:
         """Descriptors as the encoder takes them."""

@@ -13,7 +13,11 @@ class Local(NamedTuple):
 
 
 class Descriptor(Protocol):
-    """An ``nn.Module`` over RGB pictures ``(B, 3, H, W)``, ``uint8`` or in [0, 1]."""
+    """An ``nn.Module`` over RGB pictures ``(B, 3, H, W)``, ``uint8`` or in [0, 1].
+
+    For localisation it may also have ``mirrored(local, width)``, which doubles the examples, and
+    ``spread(local)``, the offsets from its point at which a coarse descriptor counts.
+    """
 
     dim: int
     spec: dict[str, Any]  # builds it again without reading a file

@@ -71,6 +71,13 @@ class DenseSift(nn.Module):
             scales = [self._describe(channels, cell, grid) for cell in self.cells]
             return Local(torch.cat(scales, 1), points)
 
+    def mirrored(self, local: Local, width: int) -> Local:
+        """The descriptors of the same patches, were the picture flipped left to right."""
+        cells = local.vectors.unflatten(-1, (-1, _CELLS, _BINS))
+        vectors = cells.flip(-2, -1).roll(_BINS // 2 + 1, -1).flatten(-3)
+        x, y = local.points.unbind(1)
+        return Local(vectors, torch.stack([width - x, y], 1))
+
     def _describe(self, channels: Tensor, cell: int, grid: list[int]) -> Tensor:
         smooth = _filtered(channels, gaussian_taps(cell * _BLUR))
         # Padded so that the first cell's triangle starts at the first pixel.

@@ -18,3 +18,11 @@ def dots(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor:
         return F.linear(rows, others, bias)
     pixels = rows.contiguous()[None, :, None].permute(0, 3, 1, 2)
     return F.conv2d(pixels, others[:, :, None, None], bias)[0, :, :, 0].T
+
+
+def byte_dots(rows: Tensor, others: Tensor) -> Tensor:
+    """`dots` of int8 rows, as float32. Every sum must fit in 32 bits."""
+    if rows.is_cpu and torch.cpu._is_vnni_supported():
+        return torch._int_mm(rows, others.T).float()
+    with torch.autocast(rows.device.type, enabled=False):
+        return dots(rows.float(), others.float())

@@ -1,0 +1,154 @@
+"""Scoring proposals with linear models over FLAIR encodings."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple, Self
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torchvision.ops import batched_nms, box_iou
+
+from vidrec import parts
+from vidrec.encoding import Encoding, Flair
+from vidrec.features import Local
+from vidrec.localize.regression import moved
+from vidrec.ops.precision import mixed
+
+_CANDIDATES = 100  # the best proposals of each class, which go on to suppression
+_VOTERS = 0.5  # overlap from which a candidate helps to place a box
+_VOTE_SHARPNESS = 8.0  # a vote falls e-fold for each 1/8 of the margin
+
+
+class LocalizerSettings(BaseModel):
+    """configs/experiment/localize.yaml explains each setting."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    pixels: int = Field(default=250_000, ge=1024)
+    pca: PositiveInt | None = 80
+    pyramid: list[str] | str = ["1x1", "3x3"]
+    surround: NonNegativeFloat = 0.0
+    cost: PositiveFloat = 3.0
+    mining: list[Annotated[float, Field(gt=0, le=1)]] = [0.1, 0.3, 0.6]
+    examples: int = Field(default=20_000, ge=100)
+    regression: bool = False
+    suppression: float = Field(default=0.3, gt=0, le=1)
+    keep: PositiveInt = 10
+
+
+class Found(NamedTuple):
+    boxes: Tensor  # (M, 4)
+    labels: Tensor  # (M,)
+    scores: Tensor  # (M,) the margin is at -1 and 1
+
+
+class Localizer(nn.Module):
+    """A descriptor, an encoding and a linear model for each class; `fit_localizer` fits them.
+
+    Attributes:
+        dtype: The precision of a descriptor that is a network.
+        weight: ``(models, classes, dim)``: the scores, then with regression a box's four shifts.
+    """
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(
+        self,
+        classes: int,
+        descriptor: parts.Spec,
+        encoder: parts.Spec,
+        settings: LocalizerSettings,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        super().__init__()
+        self.dtype = dtype
+        self.classes, self.settings, self._encoder = classes, settings, dict(encoder)
+        self.descriptor = parts.build("descriptor", descriptor)
+        self.encoding = Encoding(
+            self.descriptor.dim, encoder, settings.pca, settings.pyramid, surround=settings.surround
+        )
+        models = 5 if settings.regression else 1
+        self.register_buffer("weight", torch.zeros(models, classes, self.encoding.dim))
+        self.register_buffer("bias", torch.zeros(models, classes))
+        self.eval()
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether `features` are worth keeping on disk."""
+        return any(True for _ in self.descriptor.parameters())
+
+    @torch.no_grad()
+    def features(self, picture: Tensor) -> Local:
+        """Of one picture ``(3, H, W)``."""
+        with mixed(self.dtype, self.weight.device):
+            return self.descriptor(picture[None].to(self.weight.device))
+
+    def flair(self, features: Local, size: Sequence[int]) -> Flair:
+        local = Local(*(each.to(self.weight) for each in features))
+        spread = self.descriptor.spread(local) if hasattr(self.descriptor, "spread") else None
+        return self.encoding.flair(local.vectors[0], local.points, size, spread)
+
+    @torch.no_grad()
+    def forward(
+        self, features: Local, size: Sequence[int], proposals: Tensor, wanted: Tensor | None = None
+    ) -> Found:
+        """The best boxes of the ``wanted`` classes, in a picture of ``(height, width)``."""
+        classes = torch.arange(self.classes, device=self.weight.device)
+        weight, bias, proposals = self.weight, self.bias, proposals.to(self.weight)
+        if wanted is not None:
+            classes = wanted.to(classes.device).nonzero()[:, 0]
+            weight, bias = weight.index_select(1, classes), bias.index_select(1, classes)
+        outputs = self.flair(features, size).scores(proposals, weight.flatten(0, 1), bias.flatten())
+        found = self.select(outputs.unflatten(1, bias.shape), proposals, size)
+        return found._replace(labels=classes.index_select(0, found.labels))
+
+    def select(self, outputs: Tensor, proposals: Tensor, size: Sequence[int]) -> Found:
+        """From the models' outputs ``(N, models, classes)`` to boxes, the best first."""
+        scores, best = outputs[:, 0].T.topk(min(_CANDIDATES, len(proposals)))
+        boxes = proposals.index_select(0, best.flatten()).view(*best.shape, 4)
+        if outputs.shape[1] > 1:
+            shifts = outputs[:, 1:].permute(2, 0, 1).take_along_dim(best[..., None], 1)
+            boxes = moved(boxes, shifts, size)
+        if boxes.numel():
+            overlaps = torch.stack([box_iou(each, each) for each in boxes])
+            votes = (_VOTE_SHARPNESS * scores[:, None]).masked_fill(~(overlaps >= _VOTERS), -1e9)
+            placed = votes.softmax(2) @ boxes
+        else:
+            placed = boxes
+        labels = torch.arange(len(best), device=best.device)[:, None].expand_as(best).flatten()
+        kept = batched_nms(
+            placed.flatten(0, 1), scores.flatten(), labels, self.settings.suppression
+        )
+        survives = torch.zeros_like(labels).index_fill_(0, kept, 1).view_as(best)
+        kept = kept.masked_select(survives.cumsum(1).take(kept) <= self.settings.keep)
+        return Found(
+            placed.flatten(0, 1).index_select(0, kept), labels.take(kept), scores.take(kept)
+        )
+
+    def features_digest(self) -> str:
+        """A hash of all that `features` depend on."""
+        digest = hashlib.sha256(
+            repr([self.descriptor.spec, self.dtype, self.weight.device.type]).encode()
+        )
+        for kind in dict.fromkeys(map(type, self.descriptor.modules())):
+            digest.update(parts.source_digest(kind).encode())
+        for tensor in self.descriptor.state_dict().values():
+            digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
+        return digest.hexdigest()
+
+    def describe(self) -> dict[str, Any]:
+        """Plain values from which `rebuild` makes the same model, less what was fitted."""
+        return {
+            "classes": self.classes,
+            "descriptor": self.descriptor.spec,
+            "encoder": self._encoder,
+            "settings": self.settings.model_dump(include=set(LocalizerSettings.model_fields)),
+        }
+
+    @classmethod
+    def rebuild(cls, description: dict[str, Any], dtype: torch.dtype = torch.float32) -> Self:
+        settings = LocalizerSettings(**description["settings"])
+        descriptor, encoder = description["descriptor"], description["encoder"]
+        return cls(description["classes"], descriptor, encoder, settings, dtype)
