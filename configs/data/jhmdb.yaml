@@ -1,4 +1,4 @@
-# J-HMDB: class folders of videos, and <class>_test_split<fold>.txt
+# J-HMDB: class folders of videos, <class>_test_split<fold>.txt and, for boxes, boxes.csv
 defaults: [_common, _self_]
 
 layout: hmdb

@@ -1,4 +1,4 @@
-# PASCAL VOC, as tagged pictures
+# PASCAL VOC, as pictures with tags and boxes
 defaults: [_common, _self_]
 
 layout: voc

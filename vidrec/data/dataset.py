@@ -10,6 +10,7 @@ from pathlib import Path
 from vidrec import parts
 from vidrec.data.clip_sets import CLIP_LAYOUTS
 from vidrec.data.generated import generated_parent, generated_table
+from vidrec.data.layouts.boxes import with_boxes
 from vidrec.data.samples import DataSettings, Sample, respell
 from vidrec.errors import BadFileError, InputError, some, unknown
 from vidrec.io.cache import Cache
@@ -34,7 +35,8 @@ def read_samples(settings: DataSettings, cache: Cache, known: Sequence[str] = ()
         )
     if settings.sequences:
         raise InputError("data.sequences chooses among sequences with true flow or masks only.")
-    if settings.layout == "generated":
+    is_generated = settings.layout == "generated"
+    if is_generated:
         videos = settings.videos or _GENERATED
         if videos < _FEWEST_GENERATED:
             raise InputError(f"data.videos={videos}: concepts need {_FEWEST_GENERATED} or more.")
@@ -42,6 +44,8 @@ def read_samples(settings: DataSettings, cache: Cache, known: Sequence[str] = ()
         settings.layout, settings.root = "table", generated_table(parent, videos, settings.seed)
     root = settings.existing_root()
     samples = parts.lookup("layout", settings.layout)(root, settings)
+    if is_generated:
+        samples = with_boxes(samples, root.with_name("boxes.csv"))
     if not samples:
         raise InputError(f"data.root={root} lists no videos or pictures.")
     samples = respell(_clear_background(samples, settings.background), known)
@@ -58,8 +62,13 @@ def _clear_background(samples: list[Sample], background: str | None) -> list[Sam
     if background and not names:
         raise unknown("data.background", background, labels)
     return [
-        replace(s, labels=s.labels - names, spans=tuple(x for x in s.spans if x.label not in names))
-        for s in samples
+        replace(
+            sample,
+            labels=sample.labels - names,
+            spans=tuple(span for span in sample.spans if span.label not in names),
+            boxes=tuple(box for box in sample.boxes if box.label not in names),
+        )
+        for sample in samples
     ]
 
 

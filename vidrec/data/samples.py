@@ -59,6 +59,18 @@ class Span(NamedTuple):
     end: float
 
 
+class Box(NamedTuple):
+    """In the pixels of the upright source, from 0, with ``x2`` and ``y2`` excluded."""
+
+    label: str
+    frame: int
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+    difficult: bool = False  # finding it counts neither way
+
+
 @dataclass(frozen=True)
 class Sample:
     """A video or picture. One without labels is a negative for every concept."""
@@ -67,9 +79,11 @@ class Sample:
     labels: frozenset[str]
     split: str | None = None
     group: str | None = None  # clips of one group stay on one side of every split
-    spans: tuple[Span, ...] = ()  # for evaluation only
+    spans: tuple[Span, ...] = ()  # when the labels show; concept detectors do not learn from them
     ignored: frozenset[str] = frozenset()  # concepts for which it counts neither way
     fingerprint: str = ""  # known once the file has been checked
+    boxes: tuple[Box, ...] = ()  # no box means not annotated
+    empty_frames: frozenset[int] = frozenset()  # said to show nothing
 
 
 def concepts_of(samples: Iterable[Sample]) -> list[str]:
@@ -98,6 +112,7 @@ def respell(samples: Sequence[Sample], known: Sequence[str] = ()) -> list[Sample
             labels=frozenset(spelling[label] for label in sample.labels),
             ignored=frozenset(spelling[label] for label in sample.ignored),
             spans=tuple(span._replace(label=spelling[span.label]) for span in sample.spans),
+            boxes=tuple(box._replace(label=spelling[box.label]) for box in sample.boxes),
         )
         for sample in samples
     ]

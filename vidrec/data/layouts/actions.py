@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from vidrec.data.layouts.boxes import with_boxes
 from vidrec.data.samples import DataSettings, Sample, Span
 from vidrec.data.sources import source_of
 from vidrec.errors import BadFileError, InputError
@@ -13,7 +14,10 @@ _KTH_RATE = 25
 
 
 def read_hmdb(root: Path, settings: DataSettings) -> list[Sample]:
-    """``<class>_test_split<fold>.txt``: a name and 1 (train), 2 (test) or 0 (in neither)."""
+    """``<class>_test_split<fold>.txt``: a name and 1 (train), 2 (test) or 0 (in neither).
+
+    The actor's boxes come from a ``boxes.csv`` in the root or beside the class folders.
+    """
     ending = f"_test_split{settings.fold or 1}.txt"
     lists = {path.name.removesuffix(ending): path for path in _find(root, f"*{ending}")}
     videos = _video_folder(root, set(lists))
@@ -26,7 +30,8 @@ def read_hmdb(root: Path, settings: DataSettings) -> list[Sample]:
             if match[2] != "0":
                 split = "train" if match[2] == "1" else "test"
                 samples.append(_sample(videos / label / match[1], split))
-    return samples
+    table = next((f / "boxes.csv" for f in (root, videos) if (f / "boxes.csv").is_file()), None)
+    return with_boxes(samples, table) if table else samples
 
 
 def read_ucf101(root: Path, settings: DataSettings) -> list[Sample]:

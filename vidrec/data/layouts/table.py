@@ -1,19 +1,20 @@
-"""A CSV file of ``path,label`` and, where known, ``split,group,start,end``."""
+"""A CSV file of ``path,label`` and, where known, ``split,group,start,end,frame,x1,y1,x2,y2``."""
 
-import os
 import re
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from vidrec.data.layouts.boxes import CORNERS, read_box, read_frame
+from vidrec.data.layouts.cells import PLACEHOLDERS, THOUSANDS, is_blank, read_path
 from vidrec.data.samples import SPLIT_NAMES, DataSettings, Sample, Span
 from vidrec.data.sources import source_of
 from vidrec.errors import BadFileError, InputError, some, unknown
 from vidrec.io.files import children
 from vidrec.io.tables import Row, plain_name, read_rows
 
-_COLUMNS = ("path", "label", "split", "group", "start", "end")
+_COLUMNS = ("path", "label", "split", "group", "start", "end", "frame", *CORNERS)
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?(?:e[-+]?\d+)?|[.,]\d+) ?s?", re.I)
-_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
-_PLACEHOLDERS = {"na", "n/a", "#n/a", "nan", "null", "-"}
 
 
 def read_table(root: Path, settings: DataSettings) -> list[Sample]:
@@ -28,15 +29,16 @@ def read_table(root: Path, settings: DataSettings) -> list[Sample]:
     if rows and settings.group and plain_name(settings.group) in rows[0].cells:
         headers["group"], settings.group = settings.group, None  # a column, not a pattern
 
-    keys = {column: plain_name(header) for column, header in headers.items()}
+    keys: dict[str, Any] = {column: plain_name(header) for column, header in headers.items()}
+    if rows and not all(keys[corner] in rows[0].cells for corner in CORNERS):
+        keys |= dict.fromkeys(["frame", *CORNERS], None)  # such columns mean something else here
     by_path: dict[Path, list[Row]] = {}
     for row in rows:
         cells = {column: row.cells.get(key, "") for column, key in keys.items()}
-        if not cells["path"]:
-            raise BadFileError(table, f"line {row.line} has no path")
-        path = os.path.normpath(table.parent / cells["path"].replace("\\", "/"))
-        by_path.setdefault(Path(path), []).append(Row(row.line, cells))
-    samples = [_sample(table, path, rows) for path, rows in by_path.items()]
+        named = Row(row.line, cells)
+        by_path.setdefault(read_path(table, named), []).append(named)
+    nothing = {"", plain_name(settings.background or "background")}
+    samples = [_sample(table, path, rows, nothing) for path, rows in by_path.items()]
     _check_labels(table, samples, settings.background)
     if any(s.split for s in samples) and (unsplit := [s for s in samples if not s.split]):
         lines = some(by_path[sample.path][0].line for sample in unsplit)
@@ -54,7 +56,7 @@ def _find_table(root: Path) -> Path:
     return tables[0]
 
 
-def _sample(table: Path, path: Path, rows: list[Row]) -> Sample:
+def _sample(table: Path, path: Path, rows: list[Row], nothing: set[str]) -> Sample:
     def single(column: str, values: set[str]) -> str | None:
         if len(values) > 1:
             lines = some(row.line for row in rows)
@@ -68,21 +70,37 @@ def _sample(table: Path, path: Path, rows: list[Row]) -> Sample:
             raise BadFileError(table, f"line {row.line}: split {split!r} is not train, val or test")
         if split:
             splits.add(SPLIT_NAMES[split.casefold()])
-        if label and any(time and time.casefold() not in _PLACEHOLDERS for time in (start, end)):
+        if label and not (is_blank(start) and is_blank(end)):
             spans.append(Span(label, *(_seconds(table, row.line, time) for time in (start, end))))
             if spans[-1].end <= spans[-1].start:
                 raise BadFileError(table, f"line {row.line}: end {end} is not after start {start}")
     labels = frozenset(row.cells["label"] for row in rows) - {""}
     group = single("group", {plain_name(row.cells["group"]) for row in rows} - {""})
     group = group or source_of(path, min(labels, default=""))
-    return Sample(path, labels, single("split", splits), group, tuple(dict.fromkeys(spans)))
+    sample = Sample(path, labels, single("split", splits), group, tuple(dict.fromkeys(spans)))
+    return _with_boxes(sample, table, rows, nothing)
+
+
+def _with_boxes(sample: Sample, table: Path, rows: list[Row], nothing: set[str]) -> Sample:
+    """A row with a frame, no box and a label that means ``nothing`` says that it is empty."""
+    boxes, empty = [], {}
+    for row in rows:
+        if box := read_box(table, row, sample.path):
+            boxes.append(box)
+        elif plain_name(row.cells["label"]) in nothing and not is_blank(row.cells["frame"]):
+            empty[read_frame(table, row, sample.path)] = row.line
+    for box in boxes:
+        if box.frame in empty and plain_name(box.label) not in nothing:
+            reason = f"says that frame {box.frame} shows nothing, but another gives it a box"
+            raise BadFileError(table, f"line {empty[box.frame]} {reason}")
+    return replace(sample, boxes=tuple(dict.fromkeys(boxes)), empty_frames=frozenset(empty))
 
 
 def _seconds(table: Path, line: int, text: str) -> float:
     match = _TIME.fullmatch(text)
     if match is None:
         raise BadFileError(table, f"line {line}: {text!r} is not a time, such as 75.5 or 1:15.5")
-    if _THOUSANDS.fullmatch(text):
+    if THOUSANDS.fullmatch(text):
         raise BadFileError(table, f"line {line}: is {text!r} decimals or thousands? Use a point")
     hours, minutes, seconds = (float(part.replace(",", ".")) for part in match.groups("0"))
     return 3600 * hours + 60 * minutes + seconds
@@ -98,7 +116,7 @@ def _check_labels(table: Path, samples: list[Sample], background: str | None) ->
             raise BadFileError(
                 table, f"the label {label!r} looks like several; give each its own row"
             )
-        if label in _PLACEHOLDERS:
+        if label in PLACEHOLDERS:
             raise BadFileError(
                 table,
                 f"the label {label!r} may mean 'nothing' or 'not known'. If those videos show "

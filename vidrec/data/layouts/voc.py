@@ -1,10 +1,11 @@
-"""PASCAL VOC, as pictures tagged with the classes of their objects."""
+"""PASCAL VOC, as pictures with the classes and the boxes of their objects."""
 
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
 from vidrec.data.layouts.roots import find_root
-from vidrec.data.samples import DataSettings, Sample
+from vidrec.data.samples import Box, DataSettings, Sample
 from vidrec.errors import BadFileError
 from vidrec.io.tables import read_text
 
@@ -22,17 +23,41 @@ def read_voc(root: Path, settings: DataSettings) -> list[Sample]:
     ]
 
 
-def _sample(year: Path, picture: str, split: str) -> Sample:
-    annotation = year / "Annotations" / f"{picture}.xml"
+def is_of_2007(sample: Sample) -> bool:
+    """Whether a sample of `read_voc` is from the year whose AP is a mean at eleven points."""
+    year = sample.path.parents[1]
+    folder = _parse(year / "Annotations" / f"{sample.path.stem}.xml").findtext("folder", "")
+    return "VOC2007" in (year.name, folder.strip())
+
+
+def _parse(annotation: Path) -> ElementTree.Element:
     try:
-        objects = ElementTree.parse(annotation).findall("object")
+        return ElementTree.parse(annotation).getroot()
     except (OSError, ElementTree.ParseError) as error:
         raise BadFileError(annotation, getattr(error, "strerror", None) or str(error)) from None
+
+
+def _sample(year: Path, picture: str, split: str) -> Sample:
+    annotation = year / "Annotations" / f"{picture}.xml"
+    boxes = []
     clear: set[str] = set()
     difficult: set[str] = set()
-    for item in objects:
+    for item in _parse(annotation).findall("object"):
         is_difficult = item.findtext("difficult", "0").strip() == "1"
-        (difficult if is_difficult else clear).add(item.findtext("name", "").strip())
+        label = item.findtext("name", "").strip()
+        (difficult if is_difficult else clear).add(label)
+        if (corners := item.find("bndbox")) is not None:
+            boxes.append(Box(label, 0, *_corners(annotation, corners), is_difficult))
     path = year / "JPEGImages" / f"{picture}.jpg"
     # VOC's rule: a class that shows only in difficult objects counts neither way.
-    return Sample(path, frozenset(clear), split, ignored=frozenset(difficult - clear))
+    ignored = frozenset(difficult - clear)
+    return Sample(path, frozenset(clear), split, ignored=ignored, boxes=tuple(boxes))
+
+
+def _corners(annotation: Path, box: ElementTree.Element) -> tuple[float, float, float, float]:
+    texts = [box.findtext(name, "").strip() for name in ("xmin", "ymin", "xmax", "ymax")]
+    with suppress(ValueError):
+        left, top, right, bottom = map(float, texts)
+        if left <= right and top <= bottom:
+            return left - 1, top - 1, right, bottom  # VOC counts from 1, and includes both ends
+    raise BadFileError(annotation, f"xmin, ymin, xmax, ymax = {', '.join(texts)} is not a box")
