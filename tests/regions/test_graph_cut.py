@@ -1,4 +1,5 @@
 import itertools
+import runpy
 
 import pytest
 import torch
@@ -7,8 +8,7 @@ from hypothesis import strategies as st
 from numba.core.caching import CacheImpl
 from scipy import sparse
 
-from vidrec.ops.sequential import sequential
-from vidrec.regions import GraphCut
+from vidrec.regions import GraphCut, graph_cut
 
 
 def score(labels, gains, edges, weights):
@@ -62,7 +62,7 @@ def test_a_graph_that_cannot_be_cut_is_refused():
 
 def test_the_module_loads_with_nowhere_to_cache(monkeypatch):
     monkeypatch.setattr(CacheImpl, "_locator_classes", [])
-    assert sequential(lambda n: n + 1)(1) == 2
+    assert runpy.run_path(graph_cut.__file__)["sequential"](lambda n: n + 1)(1) == 2
 
 
 def test_a_nan_gain_is_named():

@@ -27,7 +27,7 @@ def in_space(frames: Tensor, space: str) -> Tensor:
 
 
 def _hsv(frames: Tensor) -> Tensor:
-    from kornia.color import rgb_to_hsv
+    from kornia.color import rgb_to_hsv  # slow to import
 
     values = rgb_to_hsv(frames)
     values[..., 0, :, :] /= 2 * torch.pi
@@ -47,6 +47,7 @@ def _intensity(frames: Tensor) -> Tensor:
 
 def _rgi(frames: Tensor) -> Tensor:
     intensity = _intensity(frames)
+    # The offset gives black the shares of grey.
     shares = (frames[..., :2, :, :] + 1e-3) / (3 * intensity + 3e-3)
     return torch.cat([shares, intensity], -3)
 
