@@ -8,7 +8,18 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.timing import Options
 
-NAMES = ("predict", "train", "shots", "flow", "flow_fast", "segment")
+NAMES = (
+    "predict",
+    "train",
+    "shots",
+    "flow",
+    "flow_fast",
+    "segment",
+    "fisher",
+    "flair",
+    "selective_search",
+    "svm",
+)
 
 
 def main() -> None:
