@@ -15,6 +15,8 @@ from torch import Tensor
 
 from vidrec.ops.sequential import Array, root, sequential
 
+_INFINITY = 0x7F800000  # as the bits of a float32
+
 
 class PixelGraph:
     """The edges of a grid, sorted once, so that it can be segmented at several scales.
@@ -36,9 +38,10 @@ class PixelGraph:
         steps = _steps(len(self._grid), reach)
         if len(steps) * self._grid.numel() >= 1 << 32:
             raise ValueError(f"a grid of {tuple(self._grid)} has too many edges; use a smaller one")
-        weights = _weights(values.detach().float(), steps).cpu().numpy()
-        if np.isnan(weights).any():
-            raise ValueError("values must not be NaN")
+        values = values.detach().float()
+        if not values.abs().amax().isfinite():
+            raise ValueError("values must be finite")
+        weights = _weights(values, steps).cpu().numpy()
         strides = [math.prod(self._grid[axis + 1 :]) for axis in range(len(self._grid))]
         keys = _keys(weights.view(np.uint32))
         keys.sort()
@@ -72,9 +75,6 @@ def _weights(values: Tensor, steps: list[tuple[int, ...]]) -> Tensor:
         here, there = (..., *(part[-s] for s in step)), (..., *(part[s] for s in step))
         plane[here] = (values[here] - values[there]).square_().sum(0)
     return squares.sqrt_().flatten(1)
-
-
-_INFINITY = 0x7F800000  # as the bits of a float32
 
 
 @sequential

@@ -117,13 +117,16 @@ class RegionGraph:
 
 
 def _bounds(labels: Tensor, count: int) -> Tensor:
-    starts, ends = [], []
-    for axis, length in enumerate(labels.shape):
-        rows = labels.movedim(axis, 0).reshape(length, -1)
-        is_there = rows.new_zeros(length, count, dtype=torch.bool).scatter_(1, rows, True)
-        starts.append(is_there.max(0).indices)
-        ends.append(length - is_there.flip(0).max(0).indices)
-    return torch.stack([torch.stack(starts, 1), torch.stack(ends, 1)], 1)
+    bounds, index = labels.new_zeros(2, labels.ndim, count), labels.flatten()
+    grids = torch.meshgrid(
+        [torch.arange(n, device=labels.device) for n in labels.shape], indexing="ij"
+    )
+    for start, last, grid in zip(bounds[0], bounds[1], grids, strict=True):
+        places = grid.flatten()
+        start.scatter_reduce_(0, index, places, "amin", include_self=False)
+        last.scatter_reduce_(0, index, places, "amax")
+    bounds[1] += 1
+    return bounds.permute(2, 0, 1).contiguous()
 
 
 def _sides(labels: Tensor) -> Tensor:
