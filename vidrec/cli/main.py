@@ -10,13 +10,16 @@ from vidrec.errors import InputError, some, unknown
 
 _JOBS = ("train", "eval", "predict")
 _HELP = """\
-vidrec finds what happens in video, and when.
+vidrec finds what happens in video, when and where.
 
   vidrec train   experiment=concepts data=folder data.root=PATH out=DIR
+  vidrec train   experiment=localize|localize_cnn data=table data.root=PATH out=DIR
   vidrec eval    ckpt=FILE data=folder data.root=PATH out=DIR
   vidrec predict ckpt=FILE input=FILE_OR_FOLDER out=DIR
   vidrec eval    experiment=flow|segment|segment_features data=D data.root=PATH out=DIR
   vidrec predict experiment=flow|segment|segment_features|stabilize input=FILE_OR_FOLDER out=DIR
+  vidrec eval    experiment=proposals data=voc data.root=PATH out=DIR
+  vidrec predict experiment=proposals input=FILE_OR_FOLDER out=DIR
   vidrec table   DIR [--format markdown|csv|latex]
 
 Settings are Hydra overrides, such as backbone=resnet18 or trainer.devices=2.

@@ -2,8 +2,10 @@
 
 import operator
 from collections.abc import Iterator, Sequence
+from copy import copy
 from os import PathLike
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -89,6 +91,12 @@ class VideoReader:
 
     def __repr__(self) -> str:
         return f"VideoReader({str(self.path)!r}, {len(self)} frames, {self.width}x{self.height})"
+
+    def scaled(self, size: tuple[int, int]) -> Self:
+        """A reader of the same file at ``(height, width)``, without opening it again."""
+        reader = copy(self)
+        reader.height, reader.width = size
+        return reader
 
     def stream(self, numbers: Sequence[int]) -> Iterator[Tensor]:
         """The frames with these numbers, one at a time. Rising numbers are fastest."""

@@ -1,7 +1,8 @@
-"""Which function runs a command. Nothing here imports torch."""
+"""Which function runs a command. Importing this does not import torch."""
 
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from vidrec.errors import InputError, unknown
@@ -11,18 +12,33 @@ Job = Callable[[Mapping[str, Any]], None]
 # By an experiment's `task`: the function in this package for each command that it has.
 _JOBS = {
     "concepts": {"train": "train:train"},
+    "localize": {"train": "localize_training:train"},
+    "proposals": {"eval": "proposals:evaluate", "predict": "proposals:predict"},
     "flow": {"eval": "flow:evaluate", "predict": "flow:predict"},
     "segment": {"eval": "segment:evaluate", "predict": "segment:predict"},
     "segment_features": {"eval": "segment:evaluate", "predict": "segment:predict"},
     "stabilize": {"predict": "stabilize:predict"},
 }
 _FROM_CHECKPOINT = {"eval": "evaluate:evaluate", "predict": "predict:predict"}
+_FROM_LOCALIZER = {"eval": "localize:evaluate", "predict": "localize:predict"}
 _SOURCES = {"eval": "data=…", "predict": "input=…"}
 
 
 def find_job(command: str, config: Mapping[str, Any]) -> Job:
-    module, function = job_name(command, config).split(":")
+    name = job_name(command, config)
+    if name == _FROM_CHECKPOINT.get(command) and _task_of(config.get("ckpt")) == "localize":
+        name = _FROM_LOCALIZER[command]
+    module, function = name.split(":")
     return getattr(import_module(f"vidrec.jobs.{module}"), function)
+
+
+def _task_of(ckpt: object) -> str | None:
+    from vidrec.jobs.checkpoint import task_name
+
+    try:
+        return task_name(Path(ckpt)) if isinstance(ckpt, str) else None
+    except InputError:  # which the job reports in its turn
+        return None
 
 
 def job_name(command: str, config: Mapping[str, Any]) -> str:

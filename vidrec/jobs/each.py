@@ -2,10 +2,11 @@
 
 import hashlib
 import logging
+import math
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from fractions import Fraction
 from pathlib import Path
@@ -50,6 +51,7 @@ class Outcome:
     figures: dict[str, float] = field(default_factory=dict)
     rows: list[list[Any]] = field(default_factory=list)  # of the job's own table
     notes: list[str] = field(default_factory=list)
+    tensors: list[Tensor] = field(default_factory=list)  # for rows that are too many as lists
 
 
 @dataclass
@@ -59,7 +61,7 @@ class Step:
     item: Item
     out: Path
     rows: int  # of pictures that the report has room for
-    advance: Callable[[], object]  # the progress bar, by a frame
+    advance: Callable[..., object]  # the progress bar, by a frame or by so many
 
     def shown(self, length: int) -> list[int]:
         """Which of so many frames the report shows."""
@@ -110,6 +112,9 @@ class Work:
     space: Callable[[Item], int] = lambda item: 0  # bytes that its results are sure to take
     advice: str = ""  # on how to take less
     pixels: int = sys.maxsize  # of a frame at most, if the method scales frames down
+    stride: int = 1  # it works on about one frame in so many
+    # Around the work on this process's items, which are taken in their order.
+    around: Callable[[Sequence[Item]], AbstractContextManager[object]] = nullcontext
 
 
 Finished = list[tuple[Item, Outcome]]
@@ -127,11 +132,13 @@ def run_each(work: Work, items: Sequence[Item], run: Run) -> tuple[Finished, lis
         return left
 
     mine = run.ranks.share(run.ranks.first(unfinished))
-    expect(sum(item.length * min(item.height * item.width, work.pixels) for item in mine))
+    sizes = ((math.ceil(item.length / work.stride), item.height * item.width) for item in mine)
+    expect(sum(frames * min(pixels, work.pixels) for frames, pixels in sizes))
     pictured = set(items[:MOST_SHOWN])
     rows = min(MOST_SHOWN // max(len(pictured), 1), _ROWS_OF_VIDEO)
     failed: list[tuple[Item, BadFileError]] = []
-    with progress(None, "Frames", sum(item.length for item in mine), "frame") as bar:
+    total = sum(item.length for item in mine)
+    with work.around(mine), progress(None, "Frames", total, "frame") as bar:
         for item in mine:
             end = bar.n + item.length
             try:

@@ -1,4 +1,4 @@
-"""``predict`` and ``eval`` of a method that needs no training, around its work on one video."""
+"""``predict`` and ``eval`` of a method, around its work on one video."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -24,6 +24,7 @@ from vidrec.jobs.sources import find_inputs, result_names
 from vidrec.report import write_page
 
 Source = TypeVar("Source")
+Opened = TypeVar("Opened")
 _PICTURE_SIDE = 320
 
 
@@ -32,6 +33,7 @@ class Page:
     heading: str  # goes on with "3 files"
     method: str
     guide: str  # how to read the pictures
+    template: str = "stages"
 
     def write(
         self, run: Run, finished: Finished, bad: list[BadFileError], metrics: Mapping[str, float]
@@ -39,7 +41,8 @@ class Page:
         write_bad_files(run.out, bad)
         shown = {"count": len(finished), "videos": finished[:MOST_SHOWN], "metrics": metrics}
         page = run.out / "report.html"
-        write_page(page, "stages", **vars(self), **shown, notes=run.notes, bad=bad)
+        texts = {"heading": self.heading, "method": self.method, "guide": self.guide}
+        write_page(page, self.template, **texts, **shown, notes=run.notes, bad=bad)
 
 
 def stage_pictures(stages: Mapping[str, Tensor]) -> dict[str, bytes]:
@@ -49,18 +52,22 @@ def stage_pictures(stages: Mapping[str, Tensor]) -> dict[str, bytes]:
 
 
 def predict_videos(
-    work: Work, page: Page, settings: OnInput, run: Run, table: tuple[str, list[str]] | None = None
+    work: Work,
+    page: Page,
+    settings: OnInput,
+    run: Run,
+    table: tuple[str, list[str]] | None = None,
+    tables: Callable[[Finished], None] = lambda finished: None,
+    needs_motion: bool = True,
 ) -> InputError | None:
-    """``table`` is the name and the header of the CSV file that takes the outcomes' rows."""
-    paths = run.ranks.first(lambda: find_inputs(settings.input, settings.frames is not False))
+    """``table`` is the name and the header of the CSV file that takes the outcomes' rows.
 
-    def opened(named: tuple[Path, str]) -> Item:
-        reader = VideoReader(named[0])
-        shape = len(reader), reader.height, reader.width
-        return Item(*named, stamp(named[0]), *shape, reader.pixel_aspect)
-
+    ``tables`` writes any others. Where it ``needs_motion``, a folder of pictures is one video.
+    """
+    as_frames = needs_motion if settings.frames is None else settings.frames
+    paths = run.ranks.first(lambda: find_inputs(settings.input, as_frames))
     named = list(zip(paths, result_names(paths, settings.input), strict=True))
-    items, unopened = _open_all(opened, named, run)
+    items, unopened = open_all(lambda pair: item_of(VideoReader(pair[0]), *pair), named, run)
     finished, failed = run_each(work, items, run)
     bad = unopened + failed
     if not finished:
@@ -72,6 +79,7 @@ def predict_videos(
         if table is not None:
             rows = ([str(item.path), *row] for item, outcome in finished for row in outcome.rows)
             write_rows(run.out / table[0], ["path", *table[1]], rows)
+        tables(finished)
         page.write(run, finished, bad, {})
         frames = sum(item.length for item, _ in finished)
         print(f"Finished {len(finished)} of {len(paths)} files: {frames} frames")
@@ -94,7 +102,7 @@ def evaluate_clips(
         size = clip.check()
         return Item(clip.folder, clip.name, stamp(*clip.files()), len(clip.frames), *size)
 
-    items, unopened = _open_all(opened, list(clips.values()), run)
+    items, unopened = open_all(opened, list(clips.values()), run)
     reject(unopened, settings.data.skip_bad)
     finished, failed = run_each(work, items, run)
     reject(failed, settings.data.skip_bad)
@@ -122,15 +130,21 @@ def _cell(value: float) -> float | str:
     return "" if math.isnan(value) else round(value, 6)
 
 
-def _open_all(
-    opened: Callable[[Source], Item], sources: Sequence[Source], run: Run
-) -> tuple[list[Item], list[BadFileError]]:
-    mine: list[tuple[int, Item | BadFileError]] = []
+def item_of(reader: VideoReader, path: Path, name: str) -> Item:
+    shape = len(reader), reader.height, reader.width
+    return Item(path, name, stamp(path), *shape, reader.pixel_aspect)
+
+
+def open_all(
+    opened: Callable[[Source], Opened], sources: Sequence[Source], run: Run
+) -> tuple[list[Opened], list[BadFileError]]:
+    """The processes share the work, and all get every result, in order."""
+    mine: list[tuple[int, Opened | BadFileError]] = []
     for place in run.ranks.share(range(len(sources))):
         try:
             mine.append((place, opened(sources[place])))
         except BadFileError as error:
             mine.append((place, without_frames(error)))
     results = [result for _, result in sorted(run.ranks.gather(mine))]
-    items = [result for result in results if isinstance(result, Item)]
+    items = [result for result in results if not isinstance(result, BadFileError)]
     return items, [result for result in results if isinstance(result, BadFileError)]

@@ -57,6 +57,9 @@ class Boxes:
     def __getitem__(self, rows: Tensor | slice) -> Self:
         return type(self)(*(column[rows] for column in self.columns()))
 
+    def to(self, device: str | torch.device) -> Self:
+        return type(self)(*(column.to(device) for column in self.columns()))
+
     def columns(self) -> list[Tensor]:
         return [getattr(self, field.name) for field in fields(self)]
 

@@ -1,0 +1,29 @@
+# @package _global_
+# Boxes from proposals that linear SVMs score through FLAIR (Snoek et al., TRECVID 2014).
+defaults:
+  - /proposals: selective_search
+  - /descriptor: opponent_sift
+  - /encoder: fisher
+  - _self_
+
+task: localize
+model:
+  concepts_ckpt: null # a concept detector: search only where it fires, and weigh its scores in
+  localizer_ckpt: null # an earlier run's localiser, in place of training one
+  gate_recall: 0.98 # the share of validation boxes that the concept detector must let pass
+  validation_share: 0.15 # of the training files, where the data has no val part
+  frames_per_video: null # to train on, at most; by default all videos share 1,000
+  sample_rate: 2 # frames searched for each second of video
+  min_samples: 4 # frames searched in a short video
+  link_overlap: 0.2 # from which boxes of neighbouring samples may join one tube
+  min_score: 0.02 # fainter boxes are left out of boxes.csv
+  pixels: 250000 # larger frames are scaled to this working size
+  pca: 80 # dimensions that the descriptors are reduced to
+  pyramid: [1x1, 3x3] # the cells of a box
+  surround: 0 # above 0, a box's surroundings are encoded too
+  cost: 3 # of the SVMs
+  mining: [0.1, 0.3, 0.6] # the share of the frames that each round searches for hard negatives
+  examples: 20000 # boxes that are held for training
+  regression: false # true learns to move boxes onto their objects
+  suppression: 0.3 # a box that overlaps a better one of its class by more is dropped
+  keep: 10 # boxes of each class in a frame, at most
