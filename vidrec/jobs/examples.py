@@ -29,7 +29,7 @@ def choose_frames(file: Annotated, sampling: Sampling, most: int) -> list[int]:
     Neighbouring frames teach the same, so a dense track gives no more than ``sampling`` would.
     """
     sampled, (truth, known) = file.sampled(sampling), file.annotation
-    every = truth.frames.unique()
+    every = truth.frames[~truth.difficult].unique()
     # Key frames that lie apart each count; a run of frames counts by the samples that it spans.
     apart = len((every * len(sampled) // file.item.length).unique())
     boxed = file.boxed_frames(min(most, max(apart, sampling.least)))

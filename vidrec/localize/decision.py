@@ -11,7 +11,7 @@ from vidrec.learn.loss import minimise, tag_loss
 from vidrec.metrics import Boxes, match_boxes
 
 _OFFSET_SPREAD = 0.5  # prior deviation of a class's offset from the shared one, in logits
-_HIGHEST_GATE = math.log(0.05 / 0.95)  # a few easy validation frames must not make it strict
+_HIGHEST_GATE = math.log(0.2 / 0.8)  # a few easy validation frames must not make it strict
 
 
 class Decision(nn.Module):
@@ -86,7 +86,8 @@ class Decision(nn.Module):
             weights, shared, own = point.split(sizes)
             logits = cues @ F.softplus(weights) + shared + own[labels]
             prior = (own / _OFFSET_SPREAD).square().sum() / 2 + weights.square().sum() / 18
-            return tag_loss(logits, targets).sum() + prior + shared.square().sum() / 200
+            prior = prior + shared.square().sum() / 200
+            return tag_loss(logits, targets).mean() + prior / len(labels)
 
         weights, shared, own = minimise(objective, cues.new_zeros(sum(sizes))).split(sizes)
         weights = F.softplus(weights) / spread
