@@ -75,7 +75,7 @@ def run(options: Options) -> Iterator[Row]:
 
 
 def _scene(options: Options) -> Scene:
-    sift = DenseSift("opponent", (4,), 4)
+    sift = DenseSift("opponent", step=7)
     encoding, _ = fitted(sift, options)
     picture = photographs(options, 1, "test")[0].to(options.device)
     boxes = SelectiveSearch("quality", _BOXES // 20 if options.quick else _BOXES)(picture)

@@ -66,8 +66,10 @@ def assert_equal_to_each_alone(flair, boxes, expected):
     assert ((flair.vectors(boxes).cpu() - expected).norm(dim=1) <= 1e-4 * lengths).all()
     random = torch.Generator().manual_seed(0)
     weight, bias = torch.randn(3, flair.dim, generator=random), torch.tensor([1.0, -2, 0])
-    errors = flair.scores(boxes, weight, bias).cpu() - (expected @ weight.double().T + bias)
-    assert (errors.abs() <= 1e-4 * lengths[:, None]).all()  # so an empty box scores its bias
+    for count in (1, 3):
+        scores = flair.scores(boxes, weight[:count], bias[:count]).cpu()
+        errors = scores - (expected @ weight.double().T + bias)[:, :count]
+        assert (errors.abs() <= 1e-4 * lengths[:, None]).all()  # so an empty box scores its bias
 
 
 @pytest.mark.parametrize("name", ENCODERS)
@@ -104,6 +106,14 @@ def test_float64_is_exact_and_no_boxes_give_no_rows():
     torch.testing.assert_close(flair.vectors(boxes), each_alone(fisher, vectors, points, boxes))
     assert flair.vectors(boxes[:0]).shape == (0, fisher.dim)
     assert flair.scores(boxes[:0], torch.ones(2, fisher.dim)).shape == (0, 2)
+
+
+def test_a_faint_member_stays_exact_beside_a_word_of_many_descriptors():
+    (vectors, points, _), fisher = scene(300), encoder_named("fisher")
+    boxes = torch.cat([points - 0.01, points + 0.01], 1)[:100]
+    crowd = torch.cat([vectors, fisher.mixture.means[:1].repeat(50_000, 1)])
+    flair = Flair(fisher, crowd, torch.cat([points, torch.full((50_000, 2), 10.5)]))
+    assert_equal_to_each_alone(flair, boxes, each_alone(fisher, vectors, points, boxes))
 
 
 def assert_right_on(picture, others):

@@ -75,7 +75,8 @@ class Encoder(nn.Module):
     def finish(self, sums: Tensor, counts: Tensor) -> Tensor:
         """From ``(..., words, channels)``, summed over ``counts`` descriptors, to vectors."""
         means = sums / counts.clamp(min=1)[..., None, None]
-        vectors = self.flattened(damped(means, self.power, self.intra))
+        by_word = damped(means, self.power, self.intra).unflatten(-1, (self.blocks, -1))
+        vectors = by_word.transpose(-2, -3).flatten(-3)
         return unit(vectors, self.norm) if self.norm else vectors
 
     def forward(self, vectors: Tensor, present: Tensor | None = None) -> Tensor:
@@ -85,13 +86,6 @@ class Encoder(nn.Module):
             return torch.stack([self(*each) for each in zip(vectors, present, strict=True)])
         with torch.autocast(vectors.device.type, enabled=False):
             return self.finish(self.sums(vectors, present), present.sum())
-
-    def flattened(self, by_word: Tensor) -> Tensor:
-        return by_word.unflatten(-1, (self.blocks, -1)).transpose(-2, -3).flatten(-3)
-
-    def by_word(self, vectors: Tensor) -> Tensor:
-        """``(..., dim)`` as ``(..., words, channels)``."""
-        return vectors.unflatten(-1, (self.blocks, self.words, -1)).transpose(-2, -3).flatten(-2)
 
 
 def damped(sums: Tensor, power: float, intra: bool) -> Tensor:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 
 import torch
 from torch import Tensor
 
 from vidrec.encoding.encoders import Encoder, damped
-from vidrec.encoding.integrals import Integrals, box_sums
+from vidrec.encoding.integrals import Group, Integrals, box_sums
 from vidrec.encoding.pyramid import Pyramid
 from vidrec.ops.compiling import count, fused
 from vidrec.ops.norms import LEAST_NORM
@@ -41,11 +42,12 @@ class Flair:
         if not (vectors.sum().isfinite() and points.isfinite().all()):
             raise ValueError("descriptors and points must be finite")
         self._order = int(encoder.norm[1])
+        self._rule = encoder.power, encoder.intra, self._order
         self._vectors = vectors.detach().to(torch.promote_types(vectors.dtype, torch.float32))
         # In float32, a member at the threshold would come and go, and its root is not small.
         members = encoder.members(vectors.double())
         self._members = members._replace(shares=members.shares.to(self._vectors.dtype))
-        self._points = points.index_select(0, members.rows)
+        self._points = points
         self.dim = len(self._pyramid) * encoder.dim
 
     @torch.no_grad()
@@ -58,10 +60,15 @@ class Flair:
         products = weight.new_zeros(cells, len(boxes), len(weight))
         masses = weight.new_zeros(cells, len(boxes))
         with torch.autocast(weight.device.type, enabled=False):
-            for words, cell, rows, values, mass in self._blocks(boxes):
+            for group, cell, rows, corners in self._blocks(boxes):
                 if rows.start == 0:
-                    models = weight[:, cell].index_select(2, words).transpose(1, 2).flatten(1)
-                products[cell, rows] += dots(values.flatten(1), models)
+                    models = weight[:, cell].index_select(2, group.words).transpose(1, 2).flatten(2)
+                if len(models) == 1:
+                    dot, mass = self._one_model(group, corners, models[0])
+                else:
+                    values, mass = self._values(group, corners)
+                    dot = dots(values.flatten(1), models.flatten(1))
+                products[cell, rows] += dot
                 masses[cell, rows] += mass
         scores = (products / self._lengths(masses)[..., None]).sum(0)
         return scores if bias is None else scores + bias.to(scores)
@@ -70,19 +77,20 @@ class Flair:
     def vectors(self, boxes: Tensor) -> Tensor:
         """``(N, dim)``."""
         cells, encoder = len(self._pyramid), self._encoder
-        vectors = self._vectors.new_zeros(len(boxes), cells, encoder.words, encoder.channels)
+        vectors = self._vectors.new_zeros(len(boxes), cells, encoder.dim)
+        by_word = vectors.unflatten(2, (encoder.blocks, encoder.words, -1)).transpose(2, 3)
         masses = vectors.new_zeros(cells, len(boxes))
-        for words, cell, rows, values, mass in self._blocks(boxes):
-            vectors[rows, cell].index_copy_(1, words, values)
+        for group, cell, rows, corners in self._blocks(boxes):
+            values, mass = self._values(group, corners)
+            by_word[rows, cell].index_copy_(1, group.words, values.unflatten(2, by_word.shape[3:]))
             masses[cell, rows] += mass
-        vectors /= self._lengths(masses).T[..., None, None]
-        return encoder.flattened(vectors).flatten(1)
+        return vectors.div_(self._lengths(masses).T[..., None]).flatten(1)
 
     def _lengths(self, masses: Tensor) -> Tensor:
         return masses.pow(1 / self._order).clamp(min=LEAST_NORM) * math.sqrt(len(self._pyramid))
 
-    def _blocks(self, boxes: Tensor) -> Iterator[tuple[Tensor, int, slice, Tensor, Tensor]]:
-        """For some words, a cell and some boxes: the entries, and their share of the norm."""
+    def _blocks(self, boxes: Tensor) -> Iterator[tuple[Group, int, slice, Tensor]]:
+        """Some words, a cell, some boxes, and the corners of those."""
         if boxes.ndim != 2 or boxes.shape[1] != 4 or not boxes.isfinite().all():
             raise ValueError(f"boxes must be finite and (N, 4), got {tuple(boxes.shape)}")
         if not len(boxes):
@@ -90,28 +98,66 @@ class Flair:
         encoder, members = self._encoder, self._members
         count(len(boxes) * self.dim // _ENTRIES_TO_A_PIXEL)
         cells = self._pyramid.cells(boxes.to(self._points.device))
-        integrals = Integrals(self._points, members.words, encoder.words, cells.flatten(0, 1))
+        integrals = Integrals(
+            self._points, members.rows, members.words, encoder.words, cells.flatten(0, 1)
+        )
         edges = integrals.edges.unflatten(1, cells.shape[:2])
         budget = _BLOCK * (1 if cells.is_cpu else 32)
-        for group in integrals.groups(
-            lambda places: encoder.terms(self._vectors, members.take(places)), encoder.channels
-        ):
-            blocks = math.ceil(len(boxes) * group.step.numel() / budget)
+        masses = members.shares.new_zeros(encoder.words).index_add_(
+            0, members.words, members.shares
+        )
+
+        def terms(places: Tensor) -> Tensor:
+            return encoder.terms(self._vectors, members.take(places))
+
+        for group in integrals.groups(terms, encoder.channels, masses):
+            blocks = math.ceil(len(boxes) * len(group.words) * encoder.channels / budget)
             size = math.ceil(len(boxes) / blocks)
-            for cell in range(len(cells)):
-                for start in range(0, len(boxes), size):
-                    rows = slice(start, start + size)
-                    corners = group.corners(edges[:, cell, rows])
-                    entries = _entries(
-                        group.table, corners, group.step, encoder.power, encoder.intra, self._order
-                    )
-                    yield group.words, cell, rows, *entries
+            for cell, start in product(range(len(cells)), range(0, len(boxes), size)):
+                rows = slice(start, start + size)
+                yield group, cell, rows, group.corners(edges[:, cell, rows])
+
+    def _values(self, group: Group, corners: Tensor) -> tuple[Tensor, Tensor]:
+        """The entries ``(N, k, channels)`` before the norm, and each box's share of that."""
+        shape = corners.shape[1:]
+        owners = torch.arange(shape[1], device=corners.device).repeat(shape[0])
+        values, masses = _entries(group.table, corners.flatten(1), owners, group.step, *self._rule)
+        return values.unflatten(0, shape), masses.view(shape).sum(1)
+
+    def _one_model(self, group: Group, corners: Tensor, model: Tensor) -> tuple[Tensor, Tensor]:
+        """Twice as fast: no entry is stored, and word after word, an image stays in the cache."""
+        boxes, words = corners.shape[1:]
+        owners = torch.arange(words * boxes, device=corners.device) // boxes
+        places = corners.mT.contiguous().view(4, -1)
+        both = _products(group.table, places, owners, group.step, model.contiguous(), *self._rule)
+        products, masses = (each.view(words, boxes).sum(0) for each in both)
+        return products[:, None], masses
 
 
 @fused
 def _entries(
-    table: Tensor, corners: Tensor, step: Tensor, power: float, intra: bool, order: int
+    table: Tensor,
+    corners: Tensor,
+    owners: Tensor,
+    step: Tensor,
+    power: float,
+    intra: bool,
+    order: int,
 ) -> tuple[Tensor, Tensor]:
-    sums = box_sums(table, corners, step)
-    values = damped(sums, power, intra)
-    return values, (values.abs() if order == 1 else values.square()).sum(2).sum(1)
+    values = damped(box_sums(table, corners) * step.index_select(0, owners), power, intra)
+    return values, (values.abs() if order == 1 else values.square()).sum(1)
+
+
+@fused
+def _products(
+    table: Tensor,
+    corners: Tensor,
+    owners: Tensor,
+    step: Tensor,
+    model: Tensor,
+    power: float,
+    intra: bool,
+    order: int,
+) -> tuple[Tensor, Tensor]:
+    values, masses = _entries(table, corners, owners, step, power, intra, order)
+    return values.mul_(model.index_select(0, owners)).sum(1), masses
