@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.utils._pytree import tree_map_only
 
+from tests.device_cases import boxes, encodings, proposals
 from tests.helpers import HostSyncs, textured_frames
 from vidrec import learn, metrics, motion, regions
 from vidrec.features import DenseFeatures
@@ -170,6 +171,9 @@ FITS = {
         learn.MeanPooling(),
     ),
 }
+for cases in (boxes, encodings, proposals):
+    CASES |= cases.CASES
+    FITS |= getattr(cases, "FITS", {})
 
 
 def make(name, n):

@@ -64,6 +64,17 @@ _TABLE: dict[str, dict[str, str | Callable[..., Any]]] = {
         "affine": "vidrec.motion.camera:AffineCamera",
         "homography": "vidrec.motion.camera:HomographyCamera",
     },
+    "magnifier": {
+        "motion": "vidrec.eulerian.linear:LinearMotion",
+        "colour": "vidrec.eulerian.linear:LinearColour",
+        "phase": "vidrec.eulerian.riesz:PhaseMotion",
+    },
+    "filter": {
+        "bandpass": "vidrec.eulerian.filters:BandPass",
+        "ideal": "vidrec.eulerian.filters:Ideal",
+        "butterworth": "vidrec.eulerian.filters:Butterworth",
+        "iir": "vidrec.eulerian.filters:IIRDifference",
+    },
     "layout": {
         "folder": "vidrec.data.layouts.folder:read_folder",
         "table": "vidrec.data.layouts.table:read_table",

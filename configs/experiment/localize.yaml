@@ -3,7 +3,7 @@
 defaults:
   - /proposals: selective_search
   - /descriptor: opponent_sift
-  - /encoder: fisher
+  - /encoder: fisher_64
   - _self_
 
 task: localize
@@ -18,12 +18,13 @@ model:
   link_overlap: 0.2 # from which boxes of neighbouring samples may join one tube
   min_score: 0.02 # fainter boxes are left out of boxes.csv
   pixels: 250000 # larger frames are scaled to this working size
-  pca: 80 # dimensions that the descriptors are reduced to
+  pca: 64 # dimensions that the descriptors are reduced to
   pyramid: [1x1, 3x3] # the cells of a box
-  surround: 0 # above 0, a box's surroundings are encoded too
+  surround: 0.25 # four more cells around the box, of this share of its sides
   cost: 3 # of the SVMs
   mining: [0.1, 0.3, 0.6] # the share of the frames that each round searches for hard negatives
   examples: 20000 # boxes that are held for training
   regression: false # true learns to move boxes onto their objects
-  suppression: 0.3 # a box that overlaps a better one of its class by more is dropped
+  shape_prior: 0.08 # how much a box gains by having the size and proportions of its class
+  suppression: 0.35 # a box that overlaps a better one of its class by more is dropped
   keep: 10 # boxes of each class in a frame, at most

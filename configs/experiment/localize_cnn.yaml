@@ -8,5 +8,5 @@ defaults:
   - _self_
 
 model:
-  pca: null
+  pca: 192
   regression: true

@@ -7,17 +7,18 @@ from typing import Annotated, Any, NamedTuple, Self
 import torch
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torchvision.ops import batched_nms, box_iou
+from torchvision.ops import box_iou, nms
 
 from vidrec import parts
 from vidrec.encoding import Encoding, Flair
 from vidrec.features import Local
 from vidrec.localize.regression import moved
+from vidrec.localize.shapes import ShapePrior
 from vidrec.ops.precision import mixed
 
 _CANDIDATES = 100  # the best proposals of each class, which go on to suppression
-_VOTERS = 0.5  # overlap from which a candidate helps to place a box
-_VOTE_SHARPNESS = 8.0  # a vote falls e-fold for each 1/8 of the margin
+_VOTERS = 0.35  # overlap from which a candidate helps to place a box
+_VOTE_SHARPNESS = 4.0  # a vote falls e-fold for each quarter of the margin
 
 
 class LocalizerSettings(BaseModel):
@@ -33,7 +34,8 @@ class LocalizerSettings(BaseModel):
     mining: list[Annotated[float, Field(gt=0, le=1)]] = [0.1, 0.3, 0.6]
     examples: int = Field(default=20_000, ge=100)
     regression: bool = False
-    suppression: float = Field(default=0.3, gt=0, le=1)
+    shape_prior: NonNegativeFloat = 0.08
+    suppression: float = Field(default=0.35, gt=0, le=1)
     keep: PositiveInt = 10
 
 
@@ -69,6 +71,7 @@ class Localizer(nn.Module):
         self.encoding = Encoding(
             self.descriptor.dim, encoder, settings.pca, settings.pyramid, surround=settings.surround
         )
+        self.shapes = ShapePrior(classes)
         models = 5 if settings.regression else 1
         self.register_buffer("weight", torch.zeros(models, classes, self.encoding.dim))
         self.register_buffer("bias", torch.zeros(models, classes))
@@ -101,31 +104,31 @@ class Localizer(nn.Module):
             classes = wanted.to(classes.device).nonzero()[:, 0]
             weight, bias = weight.index_select(1, classes), bias.index_select(1, classes)
         outputs = self.flair(features, size).scores(proposals, weight.flatten(0, 1), bias.flatten())
-        found = self.select(outputs.unflatten(1, bias.shape), proposals, size)
-        return found._replace(labels=classes.index_select(0, found.labels))
+        return self.select(outputs.unflatten(1, bias.shape), proposals, size, classes)
 
-    def select(self, outputs: Tensor, proposals: Tensor, size: Sequence[int]) -> Found:
+    def select(
+        self, outputs: Tensor, proposals: Tensor, size: Sequence[int], classes: Tensor | None = None
+    ) -> Found:
         """From the models' outputs ``(N, models, classes)`` to boxes, the best first."""
-        scores, best = outputs[:, 0].T.topk(min(_CANDIDATES, len(proposals)))
+        if classes is None:
+            classes = torch.arange(self.classes, device=outputs.device)
+        prior = self.settings.shape_prior * self.shapes(proposals, size).index_select(1, classes)
+        scores, best = (outputs[:, 0] + prior).T.topk(min(_CANDIDATES, len(proposals)))
         boxes = proposals.index_select(0, best.flatten()).view(*best.shape, 4)
         if outputs.shape[1] > 1:
             shifts = outputs[:, 1:].permute(2, 0, 1).take_along_dim(best[..., None], 1)
             boxes = moved(boxes, shifts, size)
-        if boxes.numel():
-            overlaps = torch.stack([box_iou(each, each) for each in boxes])
-            votes = (_VOTE_SHARPNESS * scores[:, None]).masked_fill(~(overlaps >= _VOTERS), -1e9)
-            placed = votes.softmax(2) @ boxes
-        else:
-            placed = boxes
-        labels = torch.arange(len(best), device=best.device)[:, None].expand_as(best).flatten()
-        kept = batched_nms(
-            placed.flatten(0, 1), scores.flatten(), labels, self.settings.suppression
-        )
+        labels = classes[:, None].expand_as(best).flatten()
+        if not len(labels):
+            return Found(boxes.flatten(0, 1), labels, scores.flatten())
+        overlaps = torch.stack([box_iou(each, each) for each in boxes]).nan_to_num_(1)
+        votes = (_VOTE_SHARPNESS * scores[:, None]).masked_fill(overlaps < _VOTERS, -1e9)
+        boxes, scores = (votes.softmax(2) @ boxes).flatten(0, 1), scores.flatten()
+        apart = boxes.double() + labels[:, None] * 2 * boxes.abs().max()  # a class in each place
+        kept = nms(apart, scores.double(), self.settings.suppression)
         survives = torch.zeros_like(labels).index_fill_(0, kept, 1).view_as(best)
         kept = kept.masked_select(survives.cumsum(1).take(kept) <= self.settings.keep)
-        return Found(
-            placed.flatten(0, 1).index_select(0, kept), labels.take(kept), scores.take(kept)
-        )
+        return Found(boxes.index_select(0, kept), labels.take(kept), scores.take(kept))
 
     def features_digest(self) -> str:
         """A hash of all that `features` depend on."""

@@ -90,14 +90,19 @@ class _Trainer:
         encoding.fit(rows.float(), self._seed, self._crew.count > 1)
 
     def start(self, examples: Sequence[Example]) -> None:
-        def first(number: int, example: Example) -> tuple[list[Rows], list[Rows]]:
-            return self._first_rows(number, example, self._flair(example))
+        prior, moments = self._model.shapes, torch.zeros((), dtype=torch.float64, device="cpu")
+
+        def first(number: int, example: Example) -> tuple[Tensor, list[Rows], list[Rows]]:
+            shapes = prior.moments(*example.objects(), example.proposals, example.size)
+            return shapes.cpu(), *self._first_rows(number, example, self._flair(example))
 
         for block in self._blocks(examples, range(len(examples)), "First examples", first):
-            self._add(block)
+            moments = sum((shapes for shapes, *_ in block), moments)
+            self._add([rows for _, *rows in block])
             self._scoring.thin_evenly(2 * self._room // 3)
         if not len(self._scoring):
             raise InputError("The training pictures have no box to learn from.")
+        prior.fit(moments)
         self._solve()
 
     def mine(self, examples: Sequence[Example], numbers: Sequence[int], title: str) -> None:

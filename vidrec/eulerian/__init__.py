@@ -1,0 +1,1 @@
+"""Eulerian magnification, and measuring what it shows."""
