@@ -36,6 +36,16 @@ class Calibration(nn.Module):
         self.offset.copy_(point[1] + point[2:])
 
 
+def best_calibrated(scores: Tensor, targets: Tensor) -> int:
+    """Which of the held-out ``scores`` ``(N, S, C)`` have the least log loss once calibrated."""
+    losses = []
+    for candidate in scores.unbind(1):
+        calibration = Calibration(scores.shape[2]).to(scores.device)
+        calibration.fit(candidate, targets)
+        losses.append(tag_loss(calibration(candidate), targets).sum())
+    return int(torch.stack(losses).argmin())
+
+
 def soften(targets: Tensor) -> Tensor:
     """Platt's targets: n examples justify a probability of (n + 1) / (n + 2), and no more."""
     positives, negatives = (targets == 1).sum().double(), (targets == 0).sum().double()
