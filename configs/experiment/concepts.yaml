@@ -14,7 +14,7 @@ model:
   sample_rate: 2 # frames scored for each second of video
   min_samples: 4 # frames scored in a short video
   false_alarms: 0.02 # the share of empty validation videos that may get a segment
-  head: # frozen only
+  head: # frozen only; an SVM uses its folds
     folds: 5 # of cross-validation, where the data has no val part
     l2: [1, 0.1, 0.01] # all are trained, and validation picks one
     lr: 0.05

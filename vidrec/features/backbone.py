@@ -1,6 +1,7 @@
 """What a backbone states and returns, and the network that applies its preprocessing."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
@@ -33,6 +34,9 @@ class Backbone(Protocol):
 
     If its constructor takes ``weights``, that is None when it is rebuilt from a checkpoint, which
     holds all the weights: it must then read no file.
+
+    One that is assembled from other parts may have ``rebuilt_by``, the settings to store in place
+    of those it was given, and ``made_of``, the classes whose code its vectors depend on.
     """
 
     preprocessing: Preprocessing
@@ -57,7 +61,7 @@ class Network(nn.Module):
                 "vidrec.features.Preprocessing."
             )
         self.backbone: Backbone = backbone
-        self.spec = _without_weights(spec)
+        self.spec = without_weights(getattr(backbone, "rebuilt_by", spec))
         self.preprocessing = preprocessing or stated
         self.dim = int(backbone.dim)
         for name in ("mean", "std"):
@@ -99,18 +103,23 @@ class Network(nn.Module):
     def rebuild(cls, description: dict[str, Any]) -> Self:
         stored = description["preprocessing"]
         settings: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()}
-        return cls(_without_weights(description["backbone"]), Preprocessing(**settings))
+        return cls(without_weights(description["backbone"]), Preprocessing(**settings))
 
     def digest(self) -> str:
         """A hash of the settings, source code and weights: all that the vectors depend on."""
         digest = hashlib.sha256(repr(self.describe()).encode())
-        for part in (type(self), type(self.backbone)):
+        for part in (type(self), type(self.backbone), *getattr(self.backbone, "made_of", ())):
             digest.update(parts.source_digest(part).encode())
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
         return digest.hexdigest()
 
 
-def _without_weights(spec: parts.Spec) -> dict[str, Any]:
-    takes_weights = "weights" in spec or "weights" in parts.parameters("backbone", spec["part"])
-    return {**spec, "weights": None} if takes_weights else dict(spec)
+def without_weights(spec: parts.Spec, group: str = "backbone") -> dict[str, Any]:
+    """Settings that read no file, for a part and any backbone within it."""
+    settings = dict(spec)
+    if "weights" in spec or "weights" in parts.parameters(group, spec["part"]):
+        settings["weights"] = None
+    if isinstance(inner := spec.get("backbone"), Mapping) and "part" in inner:
+        settings["backbone"] = without_weights(inner)
+    return settings

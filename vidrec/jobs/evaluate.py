@@ -76,7 +76,7 @@ def evaluate_on(task: Concepts, samples: list[Sample], name: str, inputs: Inputs
         raise InputError(f"No {name} file can be read.")
 
     def write() -> None:
-        scores = score(task.concepts, samples, detections, inputs.judgements)
+        scores = score(task.concepts, samples, detections, inputs.judgements, task.member_names)
         if inputs.skipped:
             scores.metrics["skipped_files"] = len(inputs.skipped)
         write_detections(run.out, detections, inputs.skipped)

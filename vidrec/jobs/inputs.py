@@ -14,10 +14,12 @@ from vidrec.data.scan import Sampling
 from vidrec.errors import BadFileError, InputError
 from vidrec.features.backbone import Network
 from vidrec.io.cache import Cache
+from vidrec.io.files import is_picture
 from vidrec.jobs.ranks import Ranks
 from vidrec.jobs.results import reject
 from vidrec.tasks.concepts import Member
-from vidrec.tasks.extraction import Extraction, cached_vectors
+from vidrec.tasks.encoded import EncodedBackbone
+from vidrec.tasks.extraction import EACH_FRAME, MEAN, CachedVectors, Extraction, Reduction
 
 
 @dataclass
@@ -61,11 +63,13 @@ class Inputs:
         network: Network,
         sampling: Sampling,
         reduce: Callable[[Extraction], Tensor] = lambda video: video.rows,
+        keep: Reduction = EACH_FRAME,
     ) -> dict[Path, Extraction]:
+        """``keep`` is what the cache gets of each file, and ``reduce`` what is returned of that."""
         paths = self.ranks.share([sample.path for sample in self.usable(samples)])
         mine = [
             result if isinstance(result, BadFileError) else replace(result, rows=reduce(result))
-            for result in cached_vectors(paths, network, sampling, self.dtype, self.cache)
+            for result in CachedVectors(network, sampling, self.dtype, self.cache, keep)(paths)
         ]
         results = self.ranks.gather(mine)
         self.reject([result for result in results if isinstance(result, BadFileError)])
@@ -85,11 +89,25 @@ class Inputs:
         fingerprints = {sample.path: sample.fingerprint for sample in samples}
 
         def score(member: Member) -> dict[Path, Extraction]:
-            def reduce(video: Extraction) -> Tensor:
-                fold = member.folds.get(fingerprints[video.path]) if held_out else None
-                return member(video.rows, fold).cpu()
+            def fold(video: Extraction) -> int | None:
+                return member.folds.get(fingerprints[video.path]) if held_out else None
 
-            return self.vectors(samples, member.network, sampling, reduce)
+            def from_vectors(video: Extraction) -> Tensor:
+                return member(video.rows, fold(video)).cpu()
+
+            def from_heads(video: Extraction) -> Tensor:
+                head = fold(video)
+                return video.rows.mean(1) if head is None else video.rows[:, head].clone()
+
+            network = member.network
+            if not isinstance(network.backbone, EncodedBackbone):
+                return self.vectors(samples, network, sampling, from_vectors)
+            # Its vectors are too long to keep for each frame, but a picture is its own mean.
+            pictures = [sample for sample in samples if is_picture(sample.path)]
+            videos = [sample for sample in samples if not is_picture(sample.path)]
+            heads = Reduction(member.heads_digest(), member.each_head)
+            found = self.vectors(pictures, network, sampling, from_vectors, MEAN)
+            return found | self.vectors(videos, network, sampling, from_heads, heads)
 
         each = [score(member) for member in members]
         return [

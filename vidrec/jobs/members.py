@@ -1,4 +1,4 @@
-"""The three ways to get a detector's networks: frozen, fine-tuned, or from earlier runs."""
+"""The ways to get a detector's members: frozen, fine-tuned, encoded, or from earlier runs."""
 
 import hashlib
 import math
@@ -17,19 +17,23 @@ from vidrec.data.scan import Sampling
 from vidrec.data.split import ALWAYS_TRAIN, validation_folds
 from vidrec.errors import BadFileError, InputError, some
 from vidrec.features.backbone import Network
-from vidrec.io.files import usable_cores
+from vidrec.io.files import is_picture, usable_cores
 from vidrec.io.progress import progress
 from vidrec.io.reader import open_source
 from vidrec.jobs.checkpoint import load
+from vidrec.jobs.codebooks import encoded_network, fit_codebooks
 from vidrec.jobs.evaluate import keep_to_fold
 from vidrec.jobs.fit import fit
 from vidrec.jobs.inputs import Inputs
 from vidrec.jobs.run import Run
 from vidrec.jobs.settings import TrainSettings
-from vidrec.learn import Calibration, Pooling
+from vidrec.jobs.svm_heads import MeanVectors, fit_svm_heads
+from vidrec.learn import Pooling
+from vidrec.learn.calibration import best_calibrated
 from vidrec.learn.heads import HeadGrid
-from vidrec.learn.loss import tag_loss
 from vidrec.tasks.concepts import Member
+from vidrec.tasks.encoded import EncodedBackbone
+from vidrec.tasks.extraction import MEAN
 from vidrec.tasks.tag_learning import FineTuning, HeadLearning
 
 _FROZEN_EPOCHS, _TUNING_EPOCHS = 30, 10
@@ -49,6 +53,25 @@ class Training:
     concepts: list[str]
     sampling: Sampling
     pooling: Pooling
+
+    def member(self, network: Network) -> Member:
+        if isinstance(network.backbone, EncodedBackbone):
+            return self.encoded(network)
+        return self.frozen(network) if self.settings.model.frozen else self.fine_tuned(network)
+
+    def encoded(self, network: Network) -> Member:
+        model, inputs = self.settings.model, self.inputs
+        learns = [sample for sample in self.samples if sample.split not in ("val", "test")]
+        fit_codebooks(network, learns, model.encoding.samples, self._seed, inputs)
+        # Into the cache, and the test pictures too, so that damage is reported before training.
+        wanted = [s for s in self.samples if s.split != "test" or is_picture(s.path)]
+        inputs.vectors(wanted, network, self.sampling, lambda _: torch.empty(0), MEAN)
+        samples, targets, folds = self._learnable()
+        means = MeanVectors([sample.path for sample in samples], network, self.sampling, inputs)
+        heads = self.run.ranks.first(
+            lambda: fit_svm_heads(means, targets, torch.from_numpy(folds), model.svm, network)
+        )
+        return Member(network, *heads[:2], _by_fingerprint(samples, folds), heads[2])
 
     def frozen(self, network: Network) -> Member:
         # The test files too, so that any that is damaged is reported before training starts.
@@ -146,12 +169,20 @@ class Training:
             return 0
         logits = torch.cat([heads(vectors[v].to(device))[:, folds[v]].cpu().clone() for v in held])
         pooled = self.pooling(logits, torch.tensor([len(vectors[video]) for video in held]))
-        losses = []
-        for scores in pooled.unbind(1):
-            calibration = Calibration(len(self.concepts))
-            calibration.fit(scores, targets[held])
-            losses.append(tag_loss(calibration(scores), targets[held]).sum())
-        return int(torch.stack(losses).argmin())
+        return best_calibrated(pooled, targets[held])
+
+
+def untrained_networks(settings: TrainSettings) -> list[Network]:
+    """One for each member that ``model.branches`` asks for."""
+    model = settings.model
+    networks: list[Network] = []
+    if "networks" in model.branches:
+        networks += map(Network, [settings.backbone, *filter(None, settings.backbones.values())])
+    elif not model.frozen:
+        raise InputError("model.frozen=false fine-tunes networks, and this experiment has none.")
+    if "encoded" in model.branches:
+        networks.append(encoded_network(settings))
+    return networks
 
 
 def earlier_members(settings: TrainSettings) -> tuple[list[Member], list[str], set[str]]:

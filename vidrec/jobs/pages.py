@@ -83,6 +83,7 @@ def write_evaluation_page(
         networks=_networks(task),
         notes=run.notes,
         metrics=scores.metrics,
+        parts=list(zip(task.member_names, task.shares.tolist(), strict=True)),
         concepts=entries,
         names=names,
         confusions=confusions,

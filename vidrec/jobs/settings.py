@@ -19,6 +19,8 @@ from pydantic import (
 from vidrec.data.samples import DataSettings
 from vidrec.errors import InputError
 from vidrec.io.cache import Cache
+from vidrec.learn.kernels import KernelName
+from vidrec.learn.svm_problem import Loss
 from vidrec.ops.precision import Precision
 from vidrec.tasks.tag_learning import TuningSettings
 
@@ -52,7 +54,24 @@ class HeadSettings(_Strict):
     batch_size: PositiveInt = 128
 
 
+class EncodingSettings(_Strict):
+    size: PositiveInt | tuple[PositiveInt, PositiveInt] = (240, 320)
+    pca: PositiveInt | None = 80
+    pyramid: str | list[str] = ["1x1", "1x3"]
+    coordinates: NonNegativeFloat = 0.0
+    mirror: bool = False
+    samples: PositiveInt = 250_000
+
+
+class SvmSettings(_Strict):
+    kernel: Literal["linear"] | KernelName = "linear"
+    loss: Loss = "squared_hinge"
+    costs: list[PositiveFloat] = Field(default=[1.0, 10.0, 100.0], min_length=1)
+    memory_gb: PositiveFloat = 4.0
+
+
 class ModelSettings(_Strict):
+    branches: list[Literal["networks", "encoded"]] = Field(default=["networks"], min_length=1)
     frozen: bool = True
     members: list[Path] = []
     sample_rate: float = Field(default=2.0, gt=0, le=1000)
@@ -60,6 +79,8 @@ class ModelSettings(_Strict):
     false_alarms: float = Field(default=0.02, ge=0, le=1)
     head: HeadSettings = HeadSettings()
     finetune: TuningSettings = TuningSettings()
+    encoding: EncodingSettings = EncodingSettings()
+    svm: SvmSettings = SvmSettings()
 
 
 class JobSettings(_Strict):
@@ -79,6 +100,10 @@ class TrainSettings(OnData):
     seed: int = Field(default=0, ge=0, lt=2**63)
     model: ModelSettings = ModelSettings()
     backbone: dict[str, Any]
+    backbones: dict[str, dict[str, Any] | None] = {}
+    descriptor: dict[str, Any] | None = None
+    descriptors: dict[str, dict[str, Any] | None] = {}
+    encoder: dict[str, Any] | None = None
     pooling: dict[str, Any]
     fusion: dict[str, Any]
     reader: dict[str, Any]

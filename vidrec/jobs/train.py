@@ -19,13 +19,12 @@ from vidrec.data.split import (
     with_test_split,
 )
 from vidrec.errors import InputError, some
-from vidrec.features.backbone import Network
 from vidrec.io.files import write_text
 from vidrec.io.tables import write_rows
 from vidrec.jobs.checkpoint import save
 from vidrec.jobs.evaluate import evaluate_on, select_subset
 from vidrec.jobs.inputs import Inputs
-from vidrec.jobs.members import Training, earlier_members
+from vidrec.jobs.members import Training, earlier_members, untrained_networks
 from vidrec.jobs.run import Run, run_job
 from vidrec.jobs.settings import TrainSettings
 from vidrec.ops.precision import choose_dtype
@@ -49,7 +48,7 @@ def _train(settings: TrainSettings, run: Run) -> None:
     if model.members:
         members, concepts, used = earlier_members(settings)
     else:
-        network, concepts, used = Network(settings.backbone).to(device), [], set()
+        networks, concepts, used = untrained_networks(settings), [], set()
 
     dtype = choose_dtype(settings.trainer.precision, device)
     inputs = Inputs(data, settings.cache.open(), run.ranks, dtype)
@@ -66,7 +65,7 @@ def _train(settings: TrainSettings, run: Run) -> None:
     sampling = Sampling(model.sample_rate, model.min_samples)
     if not model.members:
         training = Training(settings, run, inputs, samples, concepts, sampling, pooling)
-        members = [training.frozen(network) if model.frozen else training.fine_tuned(network)]
+        members = [training.member(network.to(device)) for network in networks]
 
     used |= {sample.fingerprint for sample in samples if sample.split != "test"}
     provenance = {"layout": data.layout, "fold": data.fold, "files": sorted(used)}
@@ -121,7 +120,8 @@ def _fit_decisions(
     if not any(seen):
         return {}
     task.fit_decisions(videos, targets, false_alarms)
-    scores = score(task.concepts, held, [task.decide(video) for video in videos])
+    detections = [task.decide(video) for video in videos]
+    scores = score(task.concepts, held, detections, members=task.member_names)
     empty = (targets == 0).all(1)
     alarms = (empty & scores.detected.any(1)).nonzero()[:, 0].tolist()
     if len(alarms) > false_alarms * empty.sum():

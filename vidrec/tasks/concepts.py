@@ -1,7 +1,10 @@
 """A trained concept detector: networks, fusion, calibration and segments."""
 
+import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -18,6 +21,7 @@ from vidrec.features.backbone import Network
 from vidrec.io.files import is_picture
 from vidrec.io.thumbnails import Thumbnails
 from vidrec.learn import Calibration, fit_fusion_weights
+from vidrec.learn.kernels import KernelMap
 from vidrec.ops.precision import Precision, choose_dtype
 from vidrec.regions import Timeline, choose_thresholds, find_segments
 from vidrec.regions.segments import smooth
@@ -44,6 +48,7 @@ class Detection:
     numbers: Tensor  # (T,) which frames those are
     timeline: Timeline
     thumbnails: Thumbnails | None = None
+    member_logits: Tensor | None = None  # (C, M) of the whole file, each member's alone
 
 
 class Member(nn.Module):
@@ -51,22 +56,59 @@ class Member(nn.Module):
 
     ``folds`` maps the fingerprint of each file that it learned from to the one head that did not
     see the file, or to -1. A later fusion needs that to find scores that are truly held out.
+    With a ``kernel``, the heads read its values in place of the network's vectors.
     """
 
     weight: Tensor
     bias: Tensor
 
-    def __init__(self, network: Network, weight: Tensor, bias: Tensor, folds: dict[str, int]):
+    def __init__(
+        self,
+        network: Network,
+        weight: Tensor,
+        bias: Tensor,
+        folds: dict[str, int],
+        kernel: KernelMap | None = None,
+    ) -> None:
         super().__init__()
-        self.network, self.folds = network, folds
+        self.network, self.folds, self.kernel = network, folds, kernel
         self.register_buffer("weight", weight)  # (folds, C, D)
         self.register_buffer("bias", bias)
 
     def forward(self, vectors: Tensor, fold: int | None = None) -> Tensor:
-        vectors = vectors.to(self.weight.device)
         if fold is None:
-            return F.linear(vectors, self.weight.mean(0), self.bias.mean(0))
-        return F.linear(vectors, self.weight[fold], self.bias[fold])
+            return self.each_head(vectors).mean(1)
+        return F.linear(self._mapped(vectors), self.weight[fold], self.bias[fold])
+
+    def each_head(self, vectors: Tensor) -> Tensor:
+        """``(T, D)`` to logits ``(T, folds, C)``."""
+        logits = F.linear(self._mapped(vectors), self.weight.flatten(0, 1), self.bias.flatten())
+        return logits.unflatten(1, self.bias.shape)
+
+    def _mapped(self, vectors: Tensor) -> Tensor:
+        vectors = vectors.to(self.weight.device)
+        return vectors if self.kernel is None else self.kernel(vectors)
+
+    def heads_digest(self) -> str:
+        """A hash of all that the logits depend on, beside the network."""
+        digest = hashlib.sha256(repr(self.kernel and self.kernel.name).encode())
+        digest.update("".join(map(parts.source_digest, (Member, KernelMap))).encode())
+        for tensor in (self.weight, self.bias, *(self.kernel.buffers() if self.kernel else ())):
+            digest.update(tensor.cpu().contiguous().numpy().data)
+        return digest.hexdigest()
+
+    def describe(self) -> dict[str, Any]:
+        kernel = {"kernel": self.kernel.name} if self.kernel else {}
+        return {**self.network.describe(), "folds": self.folds, **kernel}
+
+    @classmethod
+    def rebuild(cls, description: dict[str, Any], weight: Tensor, bias: Tensor) -> Self:
+        """With room for heads of these shapes, and for the rest of its state."""
+        network, kernel = Network.rebuild(description), None
+        if "kernel" in description:
+            kernel = KernelMap(description["kernel"], weight.shape[2], network.dim)
+        heads = torch.empty_like(weight), torch.empty_like(bias)
+        return cls(network, *heads, description["folds"], kernel)
 
 
 class Concepts(LightningModule):
@@ -110,6 +152,16 @@ class Concepts(LightningModule):
         """From the members' packed frame logits ``(F, C, M)`` to calibrated video logits."""
         return self.calibration(self.fusion(scores, lengths, self.weights, self.pooling))
 
+    @property
+    def member_names(self) -> list[str]:
+        """Short, distinct, and fit for a key or a column's heading."""
+        names: list[str] = []
+        for member in self.members:
+            stem = re.sub(r"\W+", "_", member.network.name.partition(".")[0])
+            choices = (stem if n == 1 else f"{stem}_{n}" for n in count(1))
+            names.append(next(name for name in choices if name not in names))
+        return names
+
     def fit_decisions(self, held_out: Sequence[Extraction], targets: Tensor, alarms: float) -> None:
         """Fit fusion weights, calibration and thresholds to held-out logits ``(T, C, M)``."""
         scores = torch.cat([video.rows for video in held_out]).to(self.device)
@@ -127,7 +179,8 @@ class Concepts(LightningModule):
     def decide(self, video: Extraction) -> Detection:
         """From one file's logits ``(T, C, M)`` to its scores and segments."""
         length = torch.tensor([len(video.rows)], device=self.device)
-        scores = self(video.rows.to(self.device), length)[0].double().sigmoid().tolist()
+        rows = video.rows.to(self.device)
+        scores = self(rows, length)[0].double().sigmoid().tolist()
         logits = self._frame_logits(video)
         found = find_segments(logits, video.timeline, self.enter.cpu(), self.extend.cpu())
         detected = torch.zeros_like(logits[0], dtype=torch.bool).index_fill(0, found.concept, True)
@@ -145,6 +198,7 @@ class Concepts(LightningModule):
             video.numbers,
             video.timeline,
             video.thumbnails,
+            self.pooling(rows.flatten(1), length).view(rows.shape[1:]).cpu(),
         )
 
     def predict(self, path: str | PathLike[str], precision: Precision = "auto") -> Detection:
@@ -174,7 +228,7 @@ class Concepts(LightningModule):
         """Plain values that `rebuild` needs, beside the state dict."""
         return {
             "concepts": self.concepts,
-            "members": [{**m.network.describe(), "folds": m.folds} for m in self.members],
+            "members": [member.describe() for member in self.members],
             **self._specs,
             "sampling": asdict(self.sampling),
             "provenance": self.provenance,
@@ -183,12 +237,7 @@ class Concepts(LightningModule):
     @classmethod
     def rebuild(cls, description: dict[str, Any], state: dict[str, Tensor]) -> Self:
         members = [
-            Member(
-                Network.rebuild(member),
-                torch.empty_like(state[f"members.{place}.weight"]),
-                torch.empty_like(state[f"members.{place}.bias"]),
-                member["folds"],
-            )
+            Member.rebuild(member, state[f"members.{place}.weight"], state[f"members.{place}.bias"])
             for place, member in enumerate(description["members"])
         ]
         task = cls(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -49,10 +50,12 @@ def extract(
     dtype: torch.dtype,
     reduce: Callable[[list[Tensor]], Tensor],
     thumbnails: bool = False,
+    mean: bool = False,
 ) -> Iterator[Extraction | BadFileError]:
     """For each path in order, ``reduce`` of the networks' vectors, or why the file is bad.
 
     Each file is decoded once, whatever the number of networks, and only the reduced rows are kept.
+    With ``mean``, not even those are: each file has one row, their mean.
     """
     device = networks[0].mean.device
     inputs = [network.preprocessing for network in networks]
@@ -81,7 +84,7 @@ def extract(
         except BadFileError as error:
             yield BadFileError(path, error.reason)
 
-    rows = _Rows()
+    rows = _Means() if mean else _Rows()
     waiting: deque[tuple[int, Extraction | BadFileError]] = deque()
     filled = in_file = 0
 
@@ -100,6 +103,7 @@ def extract(
                 result.rows = taken
             bar.update()
             yield result
+        rows.settle()
 
     with ExitStack() as stack:
         for network in networks:
@@ -136,7 +140,7 @@ class _Rows:
 
     def extend(self, rows: Tensor) -> None:
         if self._end + len(rows) > len(self._block):
-            kept = self.take(len(self))
+            kept = self._take(self._end - self._start)
             self._block = rows.new_empty(2 * (len(kept) + len(rows)), *rows.shape[1:])
             self._start = self._end = 0
             if len(kept):
@@ -145,34 +149,86 @@ class _Rows:
         self._end += len(rows)
 
     def take(self, count: int) -> Tensor:
+        return self._take(count)
+
+    def settle(self) -> None:
+        """All rows in the queue are of one file, which has more to come."""
+
+    def _take(self, count: int) -> Tensor:
         self._start += count
         return self._block[self._start - count : self._start].clone()
 
 
-def cached_vectors(
-    paths: Sequence[Path], network: Network, sampling: Sampling, dtype: torch.dtype, cache: Cache
-) -> Iterator[Extraction | BadFileError]:
-    """One network's vectors for each path, computed only where the cache lacks them.
+class _Means(_Rows):
+    """Gives the mean of the rows that are taken, and adds them up while it waits for the rest."""
 
-    Results do not come in the order of ``paths``.
-    """
-    code = [
-        parts.source_digest(c)
-        for c in (Extraction, Scan, CutFinder, Scaler, ShotDetector, VideoFile, PictureFiles)
-    ]
-    recipe = [network.digest(), asdict(sampling), str(dtype), network.mean.device.type, code]
-    missing = {}
-    for path in paths:
-        key = [stamp(path), recipe]
-        if (stored := cache.get("features", key)) is None:
-            missing[path] = key
-        else:
-            rows, numbers, timeline = stored
-            yield Extraction(path, rows, numbers, Timeline(*timeline))
-    if not missing:
-        return
-    for result in extract(list(missing), [network], sampling, dtype, lambda vectors: vectors[0]):
-        if isinstance(result, Extraction):
-            stored = result.rows, result.numbers, tuple(result.timeline)
-            cache.put("features", missing[result.path], stored)
-        yield result
+    _total: Tensor | float = 0.0
+    _added = 0
+
+    def __len__(self) -> int:
+        return self._added + super().__len__()
+
+    def take(self, count: int) -> Tensor:
+        self._add(count - self._added)
+        mean = torch.as_tensor(self._total / max(count, 1)).to(self._block.dtype)
+        self._total, self._added = 0.0, 0
+        return mean
+
+    def settle(self) -> None:
+        self._add(super().__len__())
+
+    def _add(self, count: int) -> None:
+        if count:
+            self._total = self._total + self._take(count).sum(0, True, dtype=torch.float64)
+            self._added += count
+
+
+class Reduction(NamedTuple):
+    """What to keep of a file's vectors."""
+
+    key: str  # tells it from any other in the cache
+    of_frames: Callable[[Tensor], Tensor] = lambda vectors: vectors
+    mean: bool = False
+
+
+EACH_FRAME, MEAN = Reduction("each frame"), Reduction("mean", mean=True)
+
+
+class CachedVectors:
+    """One network's vectors for any files, computed only where the cache lacks them."""
+
+    def __init__(
+        self,
+        network: Network,
+        sampling: Sampling,
+        dtype: torch.dtype,
+        cache: Cache,
+        keep: Reduction = EACH_FRAME,
+    ) -> None:
+        code = [
+            parts.source_digest(c)
+            for c in (Extraction, Scan, CutFinder, Scaler, ShotDetector, VideoFile, PictureFiles)
+        ]
+        device = network.mean.device.type
+        self._recipe = [network.digest(), asdict(sampling), str(dtype), device, code, keep.key]
+        self._how, self._cache, self._keep = ([network], sampling, dtype), cache, keep
+
+    def __call__(self, paths: Sequence[Path]) -> Iterator[Extraction | BadFileError]:
+        """Results do not come in the order of ``paths``."""
+        missing, keep = {}, self._keep
+        for path in paths:
+            key = [stamp(path), self._recipe]
+            if (stored := self._cache.get("features", key)) is None:
+                missing[path] = key
+            else:
+                rows, numbers, timeline = stored
+                yield Extraction(path, rows, numbers, Timeline(*timeline))
+        if not missing:
+            return
+        for result in extract(
+            list(missing), *self._how, lambda vectors: keep.of_frames(vectors[0]), mean=keep.mean
+        ):
+            if isinstance(result, Extraction):
+                stored = result.rows, result.numbers, tuple(result.timeline)
+                self._cache.put("features", missing[result.path], stored)
+            yield result

@@ -47,7 +47,9 @@ def score(
     samples: Sequence[Sample],
     detections: Sequence[Detection],
     judgements: Mapping[str, Judgements] | None = None,
+    members: Sequence[str] = (),
 ) -> Scores:
+    """If the detections fuse several ``members``, each one's own AP is measured too."""
     targets = targets_of(samples, concepts)
     probabilities = torch.tensor([list(d.scores.values()) for d in detections], dtype=torch.float64)
     detected = torch.stack([detection.detected for detection in detections])
@@ -57,12 +59,16 @@ def score(
         by_concept["temporal_ap"] = [_temporal_ap(c, samples, detections) for c in concepts]
     if judgements:
         by_concept["inferred_ap"] = _inferred_aps(concepts, detections, judgements)
+    if len(members) > 1:
+        logits = torch.stack([d.member_logits for d in detections if d.member_logits is not None])
+        for name, alone in zip(members, logits.unbind(2), strict=True):
+            by_concept[f"ap_{name}"] = average_precision(alone, targets).tolist()
 
     metrics = {}
     names = {"ap": "map", "temporal_ap": "temporal_map", "inferred_ap": "inferred_ap"}
     for name, values in by_concept.items():
         if measured := [value for value in values if not math.isnan(value)]:
-            metrics[names[name]] = sum(measured) / len(measured)
+            metrics[names.get(name, f"m{name}")] = sum(measured) / len(measured)
     if ((targets != 0).sum(1) <= 1).all():
         metrics["accuracy"] = float(accuracy(probabilities, targets, detected))
     if (empty := (targets == 0).all(1)).any():
