@@ -9,6 +9,9 @@ from vidrec.errors import unknown
 from vidrec.ops.compiling import fused
 
 
+LUMA = 0.299, 0.587, 0.114
+
+
 @fused
 def grey(frames: Tensor) -> Tensor:
     """Luma from 0 to 255, ``(B, 1, H, W)``, of RGB or grey frames, ``uint8`` or in [0, 1]."""
@@ -16,7 +19,7 @@ def grey(frames: Tensor) -> Tensor:
     if frames.shape[1] == 1:
         return frames * white
     red, green, blue = frames.split(1, 1)
-    return (0.299 * white * red + 0.587 * white * green + 0.114 * white * blue).contiguous()
+    return (LUMA[0] * white * red + LUMA[1] * white * green + LUMA[2] * white * blue).contiguous()
 
 
 def in_space(frames: Tensor, space: str) -> Tensor:

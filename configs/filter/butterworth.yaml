@@ -1,0 +1,2 @@
+# The paper's difference of two first-order low-passes
+part: butterworth

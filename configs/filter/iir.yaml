@@ -1,0 +1,2 @@
+# The paper's difference of two running means
+part: iir

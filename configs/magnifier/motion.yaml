@@ -1,0 +1,4 @@
+# Linear, on a Laplacian pyramid
+part: motion
+wavelength: 16 # pixels; finer detail gets less than the full gain
+chroma: 0.1 # the share of the gain that hue and saturation get

@@ -1,0 +1,123 @@
+"""Linear magnification of colour and of motion (Wu et al. 2012).
+
+Every step is linear, and all levels share one temporal filter. So only the finest level that has a
+gain is filtered, and the rest of the pyramid is built from the result.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+from torch import Tensor
+
+from vidrec.ops.colour import LUMA
+from vidrec.ops.pyramid import double, double_onto, halve
+
+_FINEST_WAVELENGTH = 4  # pixels, of the Laplacian level 0; it doubles with each level
+
+
+class _Linear:
+    """Filters one Gaussian level, in RGB, or as luma where no chroma is wanted."""
+
+    def __init__(self, chroma: float) -> None:
+        self.chroma = chroma
+
+    def first_level(self, alpha: float) -> int:
+        raise NotImplementedError
+
+    def steps(self, blocks: Iterable[Tensor], alpha: float) -> Iterator[Tensor]:
+        last = None
+        for level in blocks:
+            for _ in range(self.first_level(alpha)):
+                level = halve(level)
+            if not self.chroma and level.shape[-3] == 3:
+                level = _mixed(level, level.new_tensor([LUMA]))
+            steps = level - torch.cat([level[:1] if last is None else last, level[:-1]])
+            last = level[-1:]
+            yield steps
+
+    def _spread(self, frames: Tensor, change: Tensor, gain: float, alpha: float) -> Tensor:
+        """Add a level's change to the frames."""
+        if change.shape[-3] == 3:
+            # Scaling I and Q of YIQ is a blend with the luma.
+            each = torch.eye(3, device=change.device, dtype=change.dtype)
+            change = _mixed(change, gain * change.new_tensor(LUMA).lerp(each, self.chroma))
+        else:
+            change = gain * change
+        for level in range(self.first_level(alpha) - 1, 0, -1):
+            change = double(change, [-(-side >> level) for side in frames.shape[-2:]])
+        return double_onto(frames, change.expand(*frames.shape[:-2], -1, -1))
+
+
+class LinearColour(_Linear):
+    """Amplifies changes of colour, blurred to a coarse level of the Gaussian pyramid.
+
+    Args:
+        level: Each one doubles the blur, which hides more noise.
+        chroma: The share of the gain that hue and saturation get.
+    """
+
+    def __init__(
+        self, level: Annotated[int, Field(ge=1, le=12)] = 4, chroma: NonNegativeFloat = 1.0
+    ) -> None:
+        super().__init__(chroma)
+        self.level = level
+
+    def first_level(self, alpha: float) -> int:
+        return self.level
+
+    def amplify(self, frames: Tensor, filtered: Tensor, alpha: float) -> Tensor:
+        return self._spread(frames, filtered, alpha, alpha)
+
+
+class LinearMotion(_Linear):
+    """Amplifies the levels of the Laplacian pyramid, each as far as its wavelength bears.
+
+    Args:
+        wavelength: In pixels: finer detail gets less than the full gain. The finest level, which
+            is mostly noise, gets none.
+        chroma: The share of the gain that hue and saturation get.
+    """
+
+    def __init__(
+        self,
+        wavelength: Annotated[PositiveFloat, Field(le=4096)] = 16.0,
+        chroma: NonNegativeFloat = 0.1,
+    ) -> None:
+        super().__init__(chroma)
+        self.wavelength = wavelength
+
+    def gains(self, alpha: float) -> list[float]:
+        """Of the levels from the finest, up to the first with the full gain, which the rest share."""
+        gains, wavelength = [0.0], 2.0 * _FINEST_WAVELENGTH
+        while wavelength < self.wavelength and alpha > 0:
+            gains.append(max(0, (1 + alpha) * wavelength / self.wavelength - 1))
+            wavelength *= 2
+        return [*gains, alpha]
+
+    def first_level(self, alpha: float) -> int:
+        return next((level for level, gain in enumerate(self.gains(alpha)) if gain), 1)
+
+    def amplify(self, frames: Tensor, filtered: Tensor, alpha: float) -> Tensor:
+        gains = self.gains(alpha)[self.first_level(alpha) :]
+        return self._spread(frames, _weighted(filtered, gains), gains[0], alpha)
+
+
+def _weighted(level: Tensor, gains: list[float]) -> Tensor:
+    """The Laplacian levels times their gains, collapsed, over the first gain.
+
+    That is a sum of the Gaussian levels, each times its gain's rise.
+    """
+    levels = [level]
+    for _ in gains[1:]:
+        levels.append(halve(levels[-1]))
+    total = None
+    for k in range(len(gains) - 1, 0, -1):
+        share = levels[k] * ((gains[k] - gains[k - 1]) / gains[0])
+        total = share if total is None else double_onto(share, total)
+    return level if total is None else double_onto(level, total)
+
+
+def _mixed(pictures: Tensor, matrix: Tensor) -> Tensor:
+    return (matrix @ pictures.flatten(-2)).unflatten(-1, pictures.shape[-2:])

@@ -1,0 +1,104 @@
+"""A method, a temporal filter and a gain, for whole clips and for streams."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from vidrec.errors import InputError
+from vidrec.eulerian.bands import check_band, frame_times
+from vidrec.eulerian.filters import Filter
+from vidrec.eulerian.streaming import in_blocks
+from vidrec.ops.compiling import count
+
+_PIXELS_TO_A_FLOW_PIXEL = 100  # for the choice of when to compile
+
+
+class Method(Protocol):
+    """Frames are ``(t, ..., 3 or 1, H, W)``, ``uint8`` or in [0, 1]."""
+
+    def steps(self, blocks: Iterable[Tensor], alpha: float) -> Iterator[Tensor]:
+        """For each block, how the signals ``(t, ...)`` changed since the frame before."""
+
+    def amplify(self, frames: Tensor, filtered: Tensor, alpha: float) -> Tensor:
+        """The frames, with ``alpha`` times their filtered signals added."""
+
+
+class Magnifier(nn.Module):
+    """Makes changes within the filter's band ``1 + alpha`` times as large. It is differentiable.
+
+    Results have the input's dtype and are clamped. A ``mask`` ``(H, W)`` in [0, 1] says how much of
+    the effect each pixel gets.
+    """
+
+    def __init__(self, method: Method, filter: Filter, alpha: float) -> None:
+        super().__init__()
+        if not -1 <= alpha < math.inf:
+            raise InputError(f"alpha must be -1, which removes the band, or more; got {alpha}.")
+        self.method, self.filter, self.alpha = method, filter, alpha
+
+    def forward(self, video: Tensor, times: Tensor | float, mask: Tensor | None = None) -> Tensor:
+        """``(..., T, 3, H, W)``, with each frame's seconds, or the frames a second."""
+        if video.ndim < 4:
+            raise ValueError(f"video must be (..., T, 3, H, W), got {tuple(video.shape)}")
+        times = frame_times(times, video.shape[-4])
+        return torch.cat(list(self.stream([video.movedim(-4, 0)], times, mask))).movedim(0, -4)
+
+    def stream(
+        self, chunks: Iterable[Tensor], times: Tensor, mask: Tensor | None = None
+    ) -> Iterator[Tensor]:
+        """Chunks ``(t, 3, H, W)`` of any lengths, with the seconds of all their frames."""
+        times = frame_times(times)
+        check_band(self.filter.low, self.filter.high, times)
+        return self._magnified(chunks, times, mask)
+
+    def _magnified(
+        self, chunks: Iterable[Tensor], times: Tensor, mask: Tensor | None
+    ) -> Iterator[Tensor]:
+        waiting: deque[Tensor] = deque()
+        shape: list[int] = []
+
+        def blocks() -> Iterator[Tensor]:
+            seen = 0
+            for block in in_blocks(chunks):
+                seen += len(block)
+                _check(block, seen, len(times), mask)
+                count(block[..., 0, :, :].numel() // _PIXELS_TO_A_FLOW_PIXEL)
+                waiting.append(block.contiguous())
+                yield waiting[-1]
+            if seen < len(times):
+                raise ValueError(f"got {seen} frames for {len(times)} times")
+
+        def steps() -> Iterator[Tensor]:
+            for each in self.method.steps(blocks(), self.alpha):
+                shape[:] = each.shape[1:]
+                yield each.flatten(1)
+
+        filtered = self.filter.stream(steps(), times)
+        while True:
+            # A change of a hundredth of a grey level is lost in 16 bits.
+            with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+                if (signals := next(filtered, None)) is None:
+                    return
+                frames = waiting.popleft()
+                result = self.method.amplify(frames, signals.view(-1, *shape), self.alpha)
+            if result.is_floating_point():
+                result = result.clamp(0, 1)
+            if mask is not None:
+                blend = frames + (result - frames.float()) * mask.to(frames.device)
+                result = (blend if frames.is_floating_point() else blend.round()).to(frames.dtype)
+            yield result
+
+
+def _check(block: Tensor, seen: int, expected: int, mask: Tensor | None) -> None:
+    if block.ndim < 4 or block.shape[-3] not in (1, 3):
+        raise ValueError(f"frames must be (t, 3 or 1, H, W), got {tuple(block.shape)}")
+    if block.dtype not in (torch.uint8, torch.float32, torch.float64):
+        raise ValueError(f"frames must be uint8, float32 or float64, got {block.dtype}")
+    if seen > expected:
+        raise ValueError(f"got more frames than the {expected} times")
+    if mask is not None and mask.shape != block.shape[-2:]:
+        raise ValueError(f"mask must be {tuple(block.shape[-2:])}, got {tuple(mask.shape)}")
