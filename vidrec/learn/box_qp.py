@@ -31,7 +31,7 @@ def minimise_in_box(hessian: Tensor, gradient: Tensor, start: Tensor, upper: Ten
     slack = torch.stack([point, upper - point])  # to the lower and to the upper bound
     price = (sides * gradient).clamp(min=0) + scale * inset / slack
     goal = _REDUCTION * scale * inset.mean(1, keepdim=True)
-    system, failed = hessian.clone(), torch.zeros_like(scale, dtype=torch.bool)
+    system, failed = hessian.clone(), ~(diagonal > 0).all(1, keepdim=True)
 
     def slope() -> Tensor:
         return gradient + ((slack[0] - start)[:, None] @ hessian)[:, 0]

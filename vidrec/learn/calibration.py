@@ -40,7 +40,8 @@ def best_calibrated(scores: Tensor, targets: Tensor) -> int:
     """Which of the held-out ``scores`` ``(N, S, C)`` have the least log loss once calibrated."""
     losses = []
     for candidate in scores.unbind(1):
-        calibration = Calibration(scores.shape[2]).to(scores.device)
+        with scores.device:
+            calibration = Calibration(scores.shape[2])
         calibration.fit(candidate, targets)
         losses.append(tag_loss(calibration(candidate), targets).sum())
     return int(torch.stack(losses).argmin())
