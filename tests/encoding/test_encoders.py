@@ -107,3 +107,23 @@ def test_coordinates_tell_places_apart_and_flat_descriptors_count_nowhere():
     padded = torch.cat([ROWS, ROWS * 0]), points.repeat(2, 1)
     torch.testing.assert_close(encoding(padded[0][None], padded[1], (20, 40)), vectors[5][0])
     assert len(encoding.draw(*padded, (20, 40), 900, 0)) == 500
+
+
+@pytest.mark.parametrize("part", ["bow", "vlad", "fisher"])
+def test_sixteen_bits_and_autocast_round_only_the_result(part):
+    rows = blobs(3000, apart=1).bfloat16()
+    points = torch.rand(len(rows), 2, generator=torch.Generator().manual_seed(0))
+    encoding = Encoding(6, {"part": part, "words": 3}, pca=6)
+    encoding.fit(encoding.draw(rows.float(), points, (1, 1), 1000, 0))
+    for encode in (encoding.encoder, lambda x: encoding(x[None], points, (1, 1))):
+        assert torch.equal(encode(rows), encode(rows.float()).bfloat16())
+    codebook = next(encoding.encoder.children())
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = codebook(rows.float())
+    assert torch.equal(mixed, codebook(rows.float()))
+
+
+def test_a_batch_may_be_empty_but_not_missing():
+    assert Vlad(6, 2)(ROWS[None][:0]).shape == (0, 12)
+    with pytest.raises(ValueError, match=r"need \(B, N, D\)"):
+        Pyramid().encode(Vlad(6, 2), ROWS, ROWS[:, :2], (0, 0, 1, 1))

@@ -125,6 +125,21 @@ def test_a_small_pool_and_two_processes_give_what_one_gives():
     assert best_overlaps(alone, [example(alone, 99), example(alone, 98)]).min() > 0.5
 
 
+def test_autocast_and_the_dtype_of_boxes_change_nothing():
+    plain, mixed, double = (localizer(regression=True, mining=[1]) for _ in range(3))
+    examples = [example(plain, seed) for seed in range(6)]
+    features, size, proposals, *_ = examples[0]
+    fit_localizer(plain, examples)
+    with torch.autocast("cpu", torch.bfloat16):
+        fit_localizer(mixed, [each._replace(boxes=each.boxes.long()) for each in examples])
+        found = mixed(features, size, proposals)
+    torch.testing.assert_close(found, plain(features, size, proposals))
+    fit_localizer(double.double(), examples)
+    torch.testing.assert_close(
+        double(features, size, proposals).boxes[0], found.boxes[0].double(), atol=1, rtol=0
+    )
+
+
 def test_nothing_to_learn_from_is_refused():
     model = localizer()
     with pytest.raises(InputError, match="no annotated picture"):

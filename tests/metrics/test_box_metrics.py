@@ -164,3 +164,8 @@ def test_ap_equals_that_of_the_voc_2007_rules(real):
     ]
     actual = metrics.box_average_precision(rows(*found), rows(*truth), 3, eleven_points=True)
     assert actual.tolist() == pytest.approx(list(expected.values()), abs=1e-9)
+
+
+def test_large_boxes_overlap_in_half_precision():
+    boxes = torch.tensor([[0, 0, 400, 400], [0, 0, 400, 200]]).half()
+    assert metrics.box_overlap(*boxes) == 0.5

@@ -84,6 +84,13 @@ def test_floats_give_the_boxes_of_bytes_and_are_left_unchanged():
     assert torch.equal(picture, planted() / 255)
 
 
+def test_autocast_changes_no_box():
+    picture = textured_frames([(0, 0)])[0]
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = SelectiveSearch()(picture)
+    assert torch.equal(mixed, SelectiveSearch()(picture))
+
+
 def test_the_limit_and_the_seed_only_cut_and_order():
     everything = SelectiveSearch(limit=None)(planted())
     assert torch.equal(SelectiveSearch(limit=30)(planted()), everything[:30])

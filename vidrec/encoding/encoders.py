@@ -12,6 +12,7 @@ from vidrec.encoding.kmeans import KMeans
 from vidrec.encoding.mixture import GaussianMixture, split_moments
 from vidrec.ops.compiling import fused
 from vidrec.ops.norms import Norm, signed_power, unit
+from vidrec.ops.precision import unmixed, widened
 from vidrec.ops.products import dots
 from vidrec.ops.statistics import Batches, pieces
 
@@ -83,9 +84,11 @@ class Encoder(nn.Module):
         if present is None:
             present = vectors.new_ones(vectors.shape[:-1], dtype=torch.bool)
         if vectors.ndim > 2:
-            return torch.stack([self(*each) for each in zip(vectors, present, strict=True)])
-        with torch.autocast(vectors.device.type, enabled=False):
-            return self.finish(self.sums(vectors, present), present.sum())
+            rows = [self(*each) for each in zip(vectors, present, strict=True)]
+            return torch.stack(rows) if rows else vectors.new_zeros(*vectors.shape[:-2], self.dim)
+        with unmixed(vectors.device):
+            sums = self.sums(widened(vectors), present)
+        return self.finish(sums, present.sum()).to(vectors.dtype)
 
 
 def damped(sums: Tensor, power: float, intra: bool) -> Tensor:

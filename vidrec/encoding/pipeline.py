@@ -13,6 +13,7 @@ from vidrec.encoding.flair import Flair
 from vidrec.encoding.pca import PCA
 from vidrec.encoding.pyramid import Pyramid
 from vidrec.errors import InputError
+from vidrec.ops.precision import widened
 from vidrec.ops.statistics import pieces
 
 
@@ -74,7 +75,8 @@ class Encoding(nn.Module):
     def forward(self, vectors: Tensor, points: Tensor, size: Sequence[int]) -> Tensor:
         """``(B, N, dim)`` at ``(N, 2)`` in pictures of ``(height, width)``, to a vector each."""
         projected, whole = self.project(vectors, points, size), (0, 0, size[1], size[0])
-        return self.pyramid.encode(self.encoder, projected, points, whole, _present(vectors))
+        encoded = self.pyramid.encode(self.encoder, projected, points, whole, _present(vectors))
+        return encoded.to(vectors.dtype)
 
     def flair(
         self, vectors: Tensor, points: Tensor, size: Sequence[int], spread: Tensor | None = None
@@ -94,11 +96,10 @@ class Encoding(nn.Module):
 
     def project(self, vectors: Tensor, points: Tensor, size: Sequence[int]) -> Tensor:
         """Descriptors as the encoder takes them."""
-        return self._project(vectors, _places(points, size))
+        return self._project(widened(vectors), _places(points, size))
 
     def _project(self, vectors: Tensor, places: Tensor) -> Tensor:
-        with torch.autocast(vectors.device.type, enabled=False):
-            projected = vectors if self.pca is None else self.pca(vectors)
+        projected = vectors if self.pca is None else self.pca(vectors)
         if not self.coordinates:
             return projected
         coded = self.coordinates * places.expand(*projected.shape[:-1], 2)

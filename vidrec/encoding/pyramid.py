@@ -10,6 +10,7 @@ from torch import Tensor
 
 from vidrec.encoding.encoders import Encoder
 from vidrec.errors import InputError
+from vidrec.ops.precision import unmixed, widened
 
 _MOST_CELLS = 1000
 _SLACK = 1e-9  # pixels, so that rounding never moves a point that lies on an edge to the left of it
@@ -64,6 +65,10 @@ class Pyramid:
 
         Returns ``(B, cells * encoder.dim)``: each cell normalised, and all divided by √cells.
         """
+        if vectors.ndim != 3 or points.shape != (vectors.shape[1], self.axes):
+            shapes = f"{tuple(vectors.shape)} and {tuple(points.shape)}"
+            raise ValueError(f"need (B, N, D) and (N, {self.axes}), got {shapes}")
+        dtype, vectors = vectors.dtype, widened(vectors)
         if present is None:
             present = vectors.new_ones(vectors.shape[:2], dtype=torch.bool)
         corners = torch.as_tensor(box, dtype=torch.float64, device=points.device)
@@ -80,13 +85,13 @@ class Pyramid:
         groups = [g for n, g in zip(names, order.indices.split(sizes), strict=True) if n >= 0]
         counts = (present[:, None] & inside).sum(2)
         sums = vectors.new_zeros(len(vectors), len(self), encoder.words, encoder.channels)
-        with torch.autocast(vectors.device.type, enabled=False):
+        with unmixed(vectors.device):
             for group in groups:
                 cells = inside.index_select(1, group[:1]).to(vectors.dtype)[..., None]
                 chosen = vectors.index_select(1, group), present.index_select(1, group)
                 for picture, each in enumerate(zip(*chosen, strict=True)):
                     sums[picture] += cells * encoder.sums(*each)
-        return encoder.finish(sums, counts).flatten(1) / math.sqrt(len(self))
+        return (encoder.finish(sums, counts).flatten(1) / math.sqrt(len(self))).to(dtype)
 
 
 def _grid(name: object) -> list[int]:

@@ -7,6 +7,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from vidrec import parts
+from vidrec.errors import InputError
 from vidrec.features.dense import DenseFeatures
 from vidrec.features.local import Local
 
@@ -22,6 +23,10 @@ class MapDescriptors(nn.Module):
 
     def __init__(self, backbone: dict[str, Any], size: PositiveInt = 448) -> None:
         super().__init__()
+        if backbone.get("clip_length"):
+            raise InputError(
+                "Boxes need the feature maps of single frames, not a backbone of clips."
+            )
         takes_size = "size" in parts.parameters("backbone", backbone.get("part"))
         if takes_size and backbone.get("size") is None:
             backbone = {**backbone, "size": size}

@@ -27,8 +27,11 @@ class Example(NamedTuple):
     difficult: Tensor  # (G,) bool: neither to be found nor to be rejected
     unknown: Tensor  # (C,) bool: classes that may show without a box
 
-    def to(self, device: torch.device) -> "Example":
-        return Example(self.features, self.size, *(each.to(device) for each in self[2:]))  # type: ignore[attr-defined]
+    def to(self, like: Tensor) -> "Example":
+        """On that tensor's device, with boxes of its dtype."""
+        boxes = (each.to(like) for each in (self.proposals, self.boxes))
+        flags = (each.to(like.device) for each in (self.labels, self.difficult, self.unknown))
+        return Example(self.features, self.size, *boxes, *flags)
 
     def objects(self) -> tuple[Tensor, Tensor]:
         """The boxes to be found, and their labels."""
@@ -50,7 +53,7 @@ class Example(NamedTuple):
     def first_negatives(self, random: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
         """Proposals that hold part of an object: their boxes, targets, and that object's label."""
         boxes, _, labels = self._around(*FIRST_NEGATIVES, _FIRST_FOR_EACH, random)
-        distinct = nms(boxes, torch.arange(len(boxes), device=boxes.device).float(), _ALIKE)
+        distinct = nms(boxes, torch.arange(len(boxes), device=boxes.device).to(boxes), _ALIKE)
         boxes = boxes[distinct]
         return boxes, self.targets(boxes, FIRST_NEGATIVES[1]), labels[distinct]
 

@@ -11,10 +11,11 @@ from torchvision.ops import box_iou, nms
 
 from vidrec import parts
 from vidrec.encoding import Encoding, Flair
+from vidrec.errors import InputError
 from vidrec.features import Local
 from vidrec.localize.regression import moved
 from vidrec.localize.shapes import ShapePrior
-from vidrec.ops.precision import mixed
+from vidrec.ops.precision import mixed, unmixed
 
 _CANDIDATES = 100  # the best proposals of each class, which go on to suppression
 _VOTERS = 0.35  # overlap from which a candidate helps to place a box
@@ -71,6 +72,8 @@ class Localizer(nn.Module):
         self.encoding = Encoding(
             self.descriptor.dim, encoder, settings.pca, settings.pyramid, surround=settings.surround
         )
+        if self.encoding.encoder.norm is None:
+            raise InputError("Boxes of different sizes need encoder.norm=l1 or l2.")
         self.shapes = ShapePrior(classes)
         models = 5 if settings.regression else 1
         self.register_buffer("weight", torch.zeros(models, classes, self.encoding.dim))
@@ -104,7 +107,8 @@ class Localizer(nn.Module):
             classes = wanted.to(classes.device).nonzero()[:, 0]
             weight, bias = weight.index_select(1, classes), bias.index_select(1, classes)
         outputs = self.flair(features, size).scores(proposals, weight.flatten(0, 1), bias.flatten())
-        return self.select(outputs.unflatten(1, bias.shape), proposals, size, classes)
+        with unmixed(outputs.device):
+            return self.select(outputs.unflatten(1, bias.shape), proposals, size, classes)
 
     def select(
         self, outputs: Tensor, proposals: Tensor, size: Sequence[int], classes: Tensor | None = None

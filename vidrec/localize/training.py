@@ -14,6 +14,7 @@ from vidrec.localize.examples import Example
 from vidrec.localize.localizer import Found, Localizer
 from vidrec.localize.pool import Pool, Rows, in_bytes
 from vidrec.localize.regression import shifts_between, solve_regression
+from vidrec.ops.precision import unmixed
 
 Item = TypeVar("Item")
 Progress = Callable[[Sequence[int], str], Iterable[int]]
@@ -54,14 +55,15 @@ def fit_localizer(
     gives all the examples, and gets the model and the result of one process.
     """
     trainer = _Trainer(model, crew or _Alone(), seed, progress)
-    trainer.fit_encoding(training)
-    trainer.start(training)
     order = torch.randperm(len(training), generator=trainer.random(0), device="cpu").tolist()
-    for number, share in enumerate(model.settings.mining, 1):
-        count = math.ceil(share * len(order))
-        trainer.mine(training, sorted(order[:count]), f"Hard negatives {number}")
-        order = order[count:] + order[:count]
-    return trainer.finish(held_out)
+    with unmixed(model.weight.device):
+        trainer.fit_encoding(training)
+        trainer.start(training)
+        for number, share in enumerate(model.settings.mining, 1):
+            count = math.ceil(share * len(order))
+            trainer.mine(training, sorted(order[:count]), f"Hard negatives {number}")
+            order = order[count:] + order[:count]
+        return trainer.finish(held_out)
 
 
 class _Trainer:
@@ -87,6 +89,10 @@ class _Trainer:
         numbers = [place * len(examples) // count for place in range(count)]
         blocks = self._blocks(examples, numbers, "Descriptors", draw)
         rows = torch.cat([each for block in blocks for each in block])
+        if len(rows) < 2:
+            raise InputError(
+                "The training pictures are flat, or smaller than a descriptor's patch."
+            )
         encoding.fit(rows.float(), self._seed, self._crew.count > 1)
 
     def start(self, examples: Sequence[Example]) -> None:
@@ -157,7 +163,7 @@ class _Trainer:
             done = []
             while place < min(start + _BLOCK, len(numbers)):
                 number = numbers[place]
-                done.append((place, work(number, examples[number].to(self._device))))
+                done.append((place, work(number, examples[number].to(self._model.weight))))
                 place = next(mine, len(numbers))
             yield [result for _, result in sorted(crew.gather(done), key=lambda pair: pair[0])]
 
@@ -177,7 +183,10 @@ class _Trainer:
             chosen.append((near, shifts_between(near, goals), near_labels))
         vectors = flair.vectors(torch.cat([boxes for boxes, *_ in chosen]))
         each = vectors.split([len(boxes) for boxes, *_ in chosen])
-        rows = [_rows(v, *rest, random) for v, (_, *rest) in zip(each, chosen, strict=True)]
+        rows = [
+            _rows(own, targets, kinds, random)
+            for own, (_, targets, kinds) in zip(each, chosen, strict=True)
+        ]
         scoring, regression = rows[:2], rows[2:]
         if hasattr(model.descriptor, "mirrored") and len(objects):
             width = example.size[1]
@@ -221,4 +230,4 @@ class _Trainer:
 
 def _rows(vectors: Tensor, targets: Tensor, kinds: Tensor, random: torch.Generator) -> Rows:
     draws = torch.rand(len(vectors), generator=random, device="cpu")
-    return Rows(*(each.cpu() for each in (*in_bytes(vectors), targets, kinds)), draws)
+    return Rows(*(each.cpu() for each in (*in_bytes(vectors), targets, kinds, draws)))

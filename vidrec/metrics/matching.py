@@ -4,15 +4,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from vidrec.ops.precision import widened
+
 
 def shared_area(a: Tensor, b: Tensor) -> Tensor:
     """Of boxes ``(..., 4)`` that broadcast: ``x1, y1, x2, y2``, with the ends excluded."""
     sides = a[..., 2:].minimum(b[..., 2:]) - a[..., :2].maximum(b[..., :2])
-    return sides.clamp(min=0).prod(-1)
+    return widened(sides).clamp(min=0).prod(-1)
 
 
 def area(boxes: Tensor) -> Tensor:
-    return (boxes[..., 2:] - boxes[..., :2]).clamp(min=0).prod(-1)
+    return widened(boxes[..., 2:] - boxes[..., :2]).clamp(min=0).prod(-1)
 
 
 def box_overlap(a: Tensor, b: Tensor) -> Tensor:

@@ -27,6 +27,16 @@ def mixed(dtype: torch.dtype, device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
 
 
+def unmixed(device: torch.device) -> torch.autocast:
+    """Suspends a caller's autocast, for work that bfloat16 would spoil."""
+    return torch.autocast(device.type, enabled=False)
+
+
+def widened(values: torch.Tensor) -> torch.Tensor:
+    """In float32 at least: 16 bits can neither count nor hold a box's area."""
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
 @contextmanager
 def lowered(module: nn.Module, dtype: torch.dtype) -> Iterator[None]:
     """For inference under `mixed`: hold the weights of matrix layers in ``dtype``, channels last.

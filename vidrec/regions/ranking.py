@@ -22,7 +22,8 @@ def ranked(hierarchies: Sequence[Tensor], smallest: tuple[int, int], seed: int) 
     boxes = torch.cat(list(hierarchies))
     levels = torch.cat([torch.arange(len(h), 0, -1, device=boxes.device) for h in hierarchies])
     # Drawn on the host, so that every device gets the same numbers.
-    chance = torch.rand(len(boxes), generator=torch.Generator().manual_seed(seed), device="cpu")
+    random = torch.Generator().manual_seed(seed % 2**63)
+    chance = torch.rand(len(boxes), generator=random, device="cpu")
     keys, order = (levels * chance.to(boxes.device) ** _CHANCE).sort(stable=True)
     boxes = boxes[order]
     is_large = (boxes[:, 2:] - boxes[:, :2] >= boxes.new_tensor(smallest)).all(1)

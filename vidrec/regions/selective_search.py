@@ -12,6 +12,7 @@ from torch import Tensor
 
 from vidrec.errors import InputError, unknown
 from vidrec.ops.colour import in_space
+from vidrec.ops.precision import unmixed
 from vidrec.ops.resize import fitted_size, resized
 from vidrec.ops.stencils import X, Y, blurred, derivative, gaussian_taps
 from vidrec.regions.graph_segments import PixelGraph
@@ -92,7 +93,8 @@ class SelectiveSearch:
         """
         small = _working_copy(picture, self.pixels)
         height, width = small.shape[1:]
-        trees = [tree for space in self._preset.spaces for tree in self._trees(small, space)]
+        with unmixed(small.device):
+            trees = [tree for space in self._preset.spaces for tree in self._trees(small, space)]
         smallest = min(_SMALLEST_SIDE, width // 8), min(_SMALLEST_SIDE, height // 8)
         boxes = ranked(trees, smallest, self.seed)[: self.limit].double()
         stretch = boxes.new_tensor([picture.shape[X] / width, picture.shape[Y] / height] * 2)
