@@ -65,6 +65,23 @@ def test_one_box_a_frame_and_perfect_scores_give_a_threshold_between():
     assert 0.2 < decision.threshold < 0.8
 
 
+def test_with_no_frame_that_lacks_the_class_a_faint_best_box_is_still_no_hit():
+    found, truth, _ = scene(0, skill=4)
+    found = found[found.labels == truth.labels[found.frames]]
+    lighting = torch.randn(len(truth), generator=torch.Generator().manual_seed(0))
+    found, decision = replace(found, scores=found.scores + lighting[found.frames] / 4), Decision(4)
+    decision.fit(found, truth)
+    without_objects = found[found.boxes[:, 0] > 0]
+    assert (decision(without_objects) >= decision.threshold).float().mean() < 0.2
+
+
+def test_autocast_changes_no_probability():
+    found, decision = scene(0, 10)[0], Decision(CLASSES)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = decision(found)
+    assert torch.equal(mixed, decision(found))
+
+
 def test_without_a_hit_nothing_is_fitted():
     found, truth, _ = scene(0, 10)
     decision = Decision(CLASSES)

@@ -21,6 +21,9 @@ class Decision(nn.Module):
     with a concept detector, the frame's logit and log probability of the class. No weight is
     negative, so the order of a class's boxes within a frame never changes.
 
+    The second cue counts only if it is fitted to some frame without the class. Otherwise it would
+    make the best box of any frame a hit, whatever its score.
+
     Attributes:
         gate: The concept logit below which a class is not searched for.
         threshold: The probability from which a box is shown.
@@ -40,7 +43,8 @@ class Decision(nn.Module):
 
     def forward(self, found: Boxes, concepts: Tensor | None = None) -> Tensor:
         """``concepts`` are logits ``(N,)``: of each box's class, in its frame."""
-        logits = self._cues(found, concepts) @ self.weights + self.offsets[found.labels]
+        # Not a matrix product, which autocast would round until scores tie.
+        logits = (self._cues(found, concepts) * self.weights).sum(1) + self.offsets[found.labels]
         return logits.clamp(min=-30).sigmoid()
 
     def fit(
@@ -52,7 +56,7 @@ class Decision(nn.Module):
             concepts: Held-out logits ``(frames, C)``.
             recall: The share of true boxes that the gate must let pass.
         """
-        logits = None
+        logits, has_absences = None, not torch.isin(self._cells(found), self._cells(truth)).all()
         if concepts is not None:
             clear = truth[~truth.difficult]
             if len(clear):
@@ -63,17 +67,23 @@ class Decision(nn.Module):
         outcomes, _ = match_boxes(found, truth, len(self.offsets))
         if not (outcomes == 1).any():
             return False
-        self._fit_weights(self._cues(found, logits).double(), found.labels, soften(outcomes))
+        cues = self._cues(found, logits).double()
+        cues[:, 1] *= has_absences
+        self._fit_weights(cues, found.labels, soften(outcomes))
+        self.weights[1] *= has_absences
         counted = outcomes >= 0
         scores, hits = self(found, logits)[counted], outcomes[counted]
         self.threshold.copy_(_best_threshold(scores, hits, (~truth.difficult).sum()))
         return True
 
+    def _cells(self, rows: Boxes) -> Tensor:
+        return rows.frames * len(self.offsets) + rows.labels
+
     def _cues(self, found: Boxes, concepts: Tensor | None) -> Tensor:
         if (concepts is None) != (len(self.weights) == 2):
             raise ValueError("give concept logits if, and only if, with_concepts was set")
         scores = found.scores.float()
-        _, cell = (found.frames * len(self.offsets) + found.labels).unique(return_inverse=True)
+        _, cell = self._cells(found).unique(return_inverse=True)
         best = scores.scatter_reduce(0, cell, scores, "amax", include_self=False)[cell]
         context = () if concepts is None else (F.logsigmoid(concepts), concepts)
         return torch.stack([scores, scores - best, *context], 1)
