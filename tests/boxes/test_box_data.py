@@ -114,12 +114,25 @@ def test_training_frames_are_bounded_and_spread():
         file = annotated(*(Box("a", n, 0, 0, 9, 9) for n in frames), length=100, **others)
         return choose_frames(file, Sampling(2, 4), most)
 
-    assert chosen(range(100), 2) == [25, 75]
+    assert chosen(range(100), 2) == [27, 77]
     assert len(chosen(range(100), 1000)) == 20
     assert {3, 40, 41, 90} <= set(chosen([3, 40, 41, 90], 1000))
     assert chosen([50], 2, empty_frames=frozenset([8])) == [8, 50]
     assert len(chosen([], 1000, labels="")) == 4
     assert chosen([], 1000, labels="abc") == []
+    assert {40, 90} <= set(chosen([*range(20), 40, 90], 1000))
+    assert 90 in chosen([*range(5), 90], 1000)
+
+
+def test_every_label_of_a_video_gets_training_frames():
+    def chosen(most, **tracks):
+        boxes = [Box(label, n, 0, 0, 9, 9) for label, frames in tracks.items() for n in frames]
+        return choose_frames(annotated(*boxes, labels="abc", length=100), Sampling(2, 4), most)
+
+    assert chosen(3, a=range(100), b=[1]) == [1, 27, 77]
+    assert chosen(1, a=range(100), b=[1]) == [1]
+    assert chosen(1, a=[5], b=[1]) == [1, 5]
+    assert len(chosen(10, a=range(100), b=range(100))) == 10
 
 
 def voc(folder, corners):

@@ -200,6 +200,11 @@ def test_mistakes_are_explained(squares, colours, localizer, trained, tmp_path, 
     assert "a localiser is needed" in message(*train, wrong)
     assert "give ckpt=FILE" in message("predict", "experiment=localize_cnn", "input=.")
 
+    assert "encoder.norm=l1 or l2" in message(*train, "encoder.norm=null", *data(squares))
+    assert "localize_cnn" in message(*train[:2], "descriptor=cnn", *data(squares))
+    clips = "experiment=localize_cnn", "backbone=r3d_18"
+    assert "not a backbone of clips" in message("train", *clips, *data(squares))
+
     shutil.copytree(squares.parent, tmp_path / "data")
     changed = tmp_path / "data/boxes.csv"
     changed.write_text(squares.read_text().replace("blue", "green"))
@@ -222,6 +227,47 @@ def test_the_least_data_trains_and_odd_pictures_are_searched(squares, tmp_path, 
     cli("predict", ckpt, f"input={tmp_path / 'in'}", f"out={tmp_path / 'found'}")
     assert len(table(tmp_path / "found/files.csv")) == 3
     assert all(float(row["score"]) < 0.5 for row in table(tmp_path / "found/boxes.csv"))
+
+
+def some_videos(squares, path, *names):
+    header, *lines = squares.read_text().splitlines()
+    rows = (f"{squares.parent}/{line}" for line in lines if line.startswith(names))
+    path.write_text("\n".join([header, *rows]))
+    return data(path)
+
+
+def test_one_video_trains_on_request_and_its_gaps_are_named(squares, tmp_path, capsys):
+    train = "train", *QUICK, *some_videos(squares, tmp_path / "t.csv", "00")
+    assert "data.subset=train" in refusal(capsys, *train, f"out={tmp_path / 'a'}")
+    cli(*train, "data.subset=train", f"out={tmp_path / 'b'}")
+    notes = capsys.readouterr().err
+    assert metrics(tmp_path / "b")["corloc"] == 1
+    assert "used in training" in notes
+    assert "known to be without red" in notes
+    assert "Proposals cover" not in notes
+
+    (tmp_path / "t.csv").write_text(
+        f"path,label,frame,x1,y1,x2,y2\n{squares.parent}/00.mp4,dot,0,90,2,93,5\n"
+        f"{squares.parent}/02.mp4,"
+    )
+    cli(*train, "data.subset=train", f"out={tmp_path / 'c'}")
+    notes = capsys.readouterr().err
+    assert "Proposals cover only 0 of 1 boxes of dot" in notes
+    assert "known to be without" not in notes
+
+
+def test_a_detector_that_met_few_files_leaves_the_others_to_train_on(squares, tmp_path):
+    few = some_videos(squares, tmp_path / "t.csv", "0")
+    cli("train", "backbone=tiny", *few, f"out={tmp_path / 'concepts'}")
+    ckpt = tmp_path / "concepts/model.ckpt"
+    cli("train", *QUICK, f"model.concepts_ckpt={ckpt}", *data(squares), f"out={tmp_path / 'out'}")
+    met, tested = (
+        {row["path"] for row in table(tmp_path / run / "split.csv") if row["split"] == part}
+        for run, part in (("concepts", "train"), ("out", "test"))
+    )
+    assert len(tested) == 6
+    assert met
+    assert not met & tested
 
 
 @pytest.mark.cuda

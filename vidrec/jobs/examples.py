@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache, partial
+from itertools import groupby
 from typing import Any, NamedTuple
+
+from torch import Tensor
 
 from vidrec.data.scan import Sampling
 from vidrec.errors import BadFileError
@@ -12,6 +15,7 @@ from vidrec.io.reader import VideoReader
 from vidrec.jobs.annotated import Annotated, evenly
 from vidrec.jobs.inputs import Inputs
 from vidrec.localize import Example
+from vidrec.metrics import best_overlaps
 from vidrec.tasks.localize import Describer
 from vidrec.tasks.proposals import Frames, Proposer, Searched
 
@@ -26,39 +30,58 @@ class Chosen(NamedTuple):
 def choose_frames(file: Annotated, sampling: Sampling, most: int) -> list[int]:
     """Up to ``most`` frames with boxes, and then others in which a label is known to be absent.
 
-    Neighbouring frames teach the same, so a dense track gives no more than ``sampling`` would.
+    Every label gets a frame, even beyond ``most``.
     """
     sampled, (truth, known) = file.sampled(sampling), file.annotation
-    every = truth.frames[~truth.difficult].unique()
-    # Key frames that lie apart each count; a run of frames counts by the samples that it spans.
-    apart = len((every * len(sampled) // file.item.length).unique())
-    boxed = file.boxed_frames(min(most, max(apart, sampling.least)))
-    plain = known.sum(1).index_fill(0, every, 0)  # how many labels each frame is a negative for
+    clear, boxed = truth[~truth.difficult], set[int]()
+    tracks = [clear.frames[clear.labels == label].unique() for label in clear.labels.unique()]
+    # The rarest label first, so that the room which it leaves goes to the others.
+    for place, track in enumerate(sorted(map(Tensor.tolist, tracks), key=len)):
+        frames = _apart(track, len(sampled) / file.item.length, sampling.least)
+        share = max((most - len(boxed)) // (len(tracks) - place), boxed.isdisjoint(track))
+        boxed.update(evenly([number for number in frames if number not in boxed], share))
+    plain = known.sum(1).index_fill(0, clear.frames, 0)  # of how many labels each is a negative
     others = sorted({*sampled, *file.sample.empty_frames})
     best = max(int(plain[others].max()), 1)
     others = [number for number in others if plain[number] == best]
     room = min(most - len(boxed), max(len(boxed), sampling.least))
-    return sorted(boxed + evenly(others, room))
+    return sorted([*boxed, *evenly(others, room)])
+
+
+def _apart(frames: list[int], rate: float, least: int) -> list[int]:
+    """Neighbours teach the same, so one of each sample's stretch, and more only up to ``least``."""
+    stretches = (list(each) for _, each in groupby(frames, lambda number: int(number * rate)))
+    middles = {each[len(each) // 2] for each in stretches}
+    others = [number for number in frames if number not in middles]
+    return sorted([*middles, *evenly(others, least - len(middles))])
 
 
 def find_proposals(
     chosen: Sequence[tuple[Annotated, list[int]]], proposer: Proposer, inputs: Inputs
-) -> None:
-    """Fill the cache on every core, which also shows damaged files before training starts."""
+) -> list[tuple[int, float]]:
+    """Fill the cache on every core, which also shows damaged files before training starts.
+
+    Returns each true box's label, and its best overlap with a proposal.
+    """
 
     def request(file: Annotated, numbers: list[int]) -> Frames:
         return Frames(VideoReader(file.item.path), numbers)
 
     mine, bad = inputs.ranks.share(chosen), []
+    overlaps: list[tuple[int, float]] = []
     requests = (partial(request, *entry) for entry in mine)
     with proposer.feed(requests, inputs.cache, inputs.ranks.count) as feed:
         for file, _ in progress(mine, "Proposals", len(mine)):
             try:
-                for _ in feed.take()[1]:
-                    pass
+                for frame in feed.take()[1]:
+                    truth = file.annotation.truth
+                    true = truth[(truth.frames == frame.number) & ~truth.difficult]
+                    best = best_overlaps((frame.proposals * frame.scale).cpu(), true.boxes)
+                    overlaps += zip(true.labels.tolist(), best.tolist(), strict=True)
             except BadFileError as error:
                 bad.append(BadFileError(file.item.path, error.reason))
     inputs.reject(inputs.ranks.gather(bad))
+    return inputs.ranks.gather(overlaps)
 
 
 class Examples(Sequence[Example]):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,7 +14,7 @@ import torch
 from pydantic import Field, PositiveInt
 
 from vidrec.data.annotations import Annotation, boxed_labels
-from vidrec.data.samples import Sample, concepts_of
+from vidrec.data.samples import DataSettings, Sample, concepts_of
 from vidrec.data.split import (
     ALWAYS_TRAIN,
     has_given_test,
@@ -104,13 +105,32 @@ def _train(settings: _Train, run: Run) -> None:
 def _with_split(samples: list[Sample], used: set[str], settings: _Train) -> list[Sample]:
     if not boxed_labels(samples):
         raise no_boxes(settings.data, "usable")
+    data = settings.data
     if has_given_test(samples) or not any(sample.fingerprint in used for sample in samples):
-        dealt = with_test_split(_by_boxes(samples), settings.data.test_share, settings.data.seed)
-        samples = [replace(s, split=d.split) for s, d in zip(samples, dealt, strict=True)]
+        samples = _dealt(samples, data.test_share, data)
     else:
         samples = split_by_use(samples, used)
+        unmet = [replace(sample, split=None) for sample in samples if sample.split == "test"]
+        wanted = data.test_share * len(samples)
+        # A detector that met only some of the files must not take the others out of training.
+        if settings.model.localizer_ckpt is None and len(unmet) > 2 * wanted:
+            dealt = {sample.path: sample for sample in _dealt(unmet, wanted / len(unmet), data)}
+            samples = [dealt.get(sample.path, sample) for sample in samples]
     warn_of_leaks(samples)
     return samples
+
+
+def _dealt(samples: list[Sample], share: float, data: DataSettings) -> list[Sample]:
+    try:
+        dealt = with_test_split(_by_boxes(samples), share, data.seed)
+    except InputError as error:
+        if data.subset not in ("train", "all"):
+            raise InputError(
+                f"{error} Box more files, or add data.subset=train to learn from all of these "
+                "without a test."
+            ) from None
+        return [replace(sample, split="train") for sample in samples]
+    return [replace(s, split=d.split) for s, d in zip(samples, dealt, strict=True)]
 
 
 def _by_boxes(samples: Sequence[Sample]) -> list[Sample]:
@@ -137,6 +157,8 @@ def _untrained(
         raise no_boxes(data, "training")
     if unboxed := [label for label in concepts_of(learning) if label not in labels]:
         log.warning(f"No training file has a box of these, so they are left out: {some(unboxed)}.")
+    if settings.descriptor.get("backbone", {}) is None:
+        raise InputError("This descriptor needs a backbone, which experiment=localize_cnn has.")
     own = model.part(LocalizerSettings)
     localizer = Localizer(len(labels), settings.descriptor, settings.encoder, own, dtype=dtype)
     proposer, nothing = Proposer(settings.proposals, model.pixels), HeldOut([], Boxes.joined([]))
@@ -164,7 +186,7 @@ def _fit(
     frames = [(file, numbers) for file, numbers in frames if numbers]
     sizes = (len(n) * min(f.item.height * f.item.width, model.pixels) for f, n in frames)
     expect(sum(sizes) // run.ranks.count)
-    find_proposals(frames, proposer, inputs)
+    _warn_of_uncovered(task.labels, find_proposals(frames, proposer, inputs))
     frames = [(file, numbers) for file, numbers in frames if inputs.usable([file.sample])]
     usable = [file.sample for file, _ in frames]
     if lost := set(task.labels) - set(boxed_labels(usable)):
@@ -178,6 +200,7 @@ def _fit(
     for (file, numbers), fold in zip(frames, folds, strict=True):
         (training if fold else held).extend(Chosen(file, number) for number in numbers)
     log.info(f"Frames: {len(training)} to train on and {len(held)} to validate on.")
+    _warn_of_no_negatives(task.labels, [*training, *held])
     describe = Describer(task.localizer, inputs.cache)
     with ThreadPoolExecutor(1) as pool:
         learn, test = (
@@ -191,6 +214,30 @@ def _fit(
     ]
     names = [(file.sample.fingerprint, number) for file, number in held]
     return HeldOut(names, Boxes.joined([part.to("cpu") for part in rows]))
+
+
+def _warn_of_uncovered(labels: list[str], overlaps: list[tuple[int, float]]) -> None:
+    boxes = Counter(label for label, _ in overlaps)
+    covered = Counter(label for label, overlap in overlaps if overlap >= 0.5)
+    poor = [label for label in sorted(boxes) if 2 * covered[label] < boxes[label]]
+    if counts := [f"{covered[n]} of {boxes[n]} boxes of {labels[n]}" for n in poor]:
+        log.warning(
+            f"Proposals cover only {some(counts)}, and the others cannot be found. For small "
+            "objects, raise model.pixels and proposals.pixels."
+        )
+
+
+def _warn_of_no_negatives(labels: list[str], frames: list[Chosen]) -> None:
+    never_absent = set(range(len(labels)))
+    for file, number in frames:
+        truth, known = file.annotation
+        absent = known[number].index_fill(0, truth.labels[truth.frames == number], False)
+        never_absent -= set(absent.nonzero()[:, 0].tolist())
+    if names := [labels[label] for label in sorted(never_absent)]:
+        log.warning(
+            f"No training frame is known to be without {some(names)}, so expect false alarms in "
+            "such frames. Add files or frames with an empty label."
+        )
 
 
 def _fit_decision(
@@ -218,7 +265,7 @@ def _fit_decision(
     raw, table = score_boxes(task.labels, pictures, 0), torch.cat(logits) if logits else None
     decision = task.decision.cpu()
     if not pictures or not decision.fit(raw.found, raw.truth, table, recall):
-        log.warning("No validation box was found, so the scores are not calibrated. Add boxes.")
+        log.warning("No validation box was found, so scores are not calibrated. Box more files.")
     for place, (found, annotation) in enumerate(pictures):
         own = None if table is None else table[place, found.labels]
         found = replace(found, scores=decision(found, own))
