@@ -15,6 +15,7 @@ from vidrec.ops.stencils import X, Y, filtered
 _SEARCH = 48  # pixels around the region that are read
 _LEVELS = 5
 _LEAST_AREA, _MOST_AREA = 36, 1 << 16  # of the region at a level, in pixels
+_STEPS = 3  # at each level
 _TAPS = 8  # of the Gaussian that reads between pixels; its deviation is one pixel
 _RIM = 6  # pixels: nearer to the frame's edge, a moved region would read what is not there
 _APERTURE = 0.01  # a direction with less than this share of the texture cannot be measured
@@ -63,7 +64,10 @@ class Displacement:
         picture, weights = grey(first[..., *self._crop])[:, 0].float(), weights[self._crop]
         for level in range(coarsest + 1):
             if level >= finest:
-                self._templates[level] = _Template(picture, weights, level == finest)
+                template = _Template(picture, weights)
+                # What little is left of a fine pattern is its alias, which moves the wrong way.
+                if level == finest or template.texture > self._templates[finest].texture / 100:
+                    self._templates[level] = template
             picture, weights = halve(picture), halve(weights)
         self._size = first.shape[2:]
 
@@ -80,7 +84,7 @@ class Displacement:
 class _Template:
     """The region in the first frame, ``(1, h, w)``, at one level of the pyramid."""
 
-    def __init__(self, picture: Tensor, weights: Tensor, is_finest: bool) -> None:
+    def __init__(self, picture: Tensor, weights: Tensor) -> None:
         rows, columns = _extent(weights > weights.max() / 8)
         self._corner, self._shape = (columns.start, rows.start), weights[rows, columns].shape
         weights = weights[rows, columns].flatten().double()
@@ -93,42 +97,43 @@ class _Template:
         # Light may change by an offset and a gain; under a rolling shutter, a gain for each row.
         heights = torch.linspace(-1, 1, self._shape[0], device=picture.device).to(views)
         heights = heights.repeat_interleave(self._shape[1])
-        degrees = range(1, min(self._shape[0] // 8, 5) if is_finest else 1)
-        plain = torch.stack([views[0], torch.ones_like(heights)])
-        light = torch.cat([plain, *(views[:1] * heights**degree for degree in degrees)])
-        moments = (light * weights) @ light.T
-        fit = torch.linalg.pinv(moments, rtol=1e-11, hermitian=True) @ (light * weights)
-        slopes = slopes - slopes @ fit.T @ light
+        degrees = range(max(1, min(self._shape[0] // 6, 5)))
+        bands = torch.stack([heights**degree for degree in degrees])
+        light = torch.cat([bands[:1], bands * views[0]])
+        fit = _fit(light, weights)
+        slopes = slopes - slopes @ fit @ light
 
         strengths, directions = torch.linalg.eigh((slopes * weights) @ slopes.T)
         noise = _slope_noise(picture[0, rows, columns])
         is_seen = strengths > (_APERTURE * strengths[1]).maximum(2.5 * noise + 1e-3)
         inverse = directions * (is_seen / strengths.clamp(min=1e-3)) @ directions.T
         self.visible = (directions * is_seen @ directions.T).float()
+        self.texture = float(strengths[1])
 
-        self._mean = float(weights @ views[0])
-        pattern = views[0] - self._mean
+        pattern = views[0] - views[0] @ _fit(bands, weights) @ bands
+        if weights @ pattern.square() < 1:  # level stripes look like the bands of a lamp
+            pattern = views[0] - weights @ views[0]
         gain = weights * pattern / (weights @ pattern.square() + 1e-6)
         self._probes = torch.cat([inverse @ (slopes * weights), gain[None]]).T.float()
-        self._pattern, self._weights = pattern.float(), weights.float()
-        self._steps = 3 if is_finest else 4
+        self._first, self._weights = views[0].float(), weights.float()
+        self._fit, self._light = fit.float(), light.float()
 
     def find(self, pictures: Tensor, guess: Tensor) -> Tensor:
         """Shifts ``(t, 2)`` by Newton's method, from a coarser level's guess."""
-        views = [self._read(pictures, shift) - self._mean for shift in (guess, 0 * guess)]
-        # A fine regular pattern misleads the coarse levels, so their guess must earn its place.
-        is_better = (self._misfit(views[0]) < 0.8 * self._misfit(views[1]))[:, None]
-        shift, view = guess * is_better, torch.where(is_better, *views)
-        for step in range(self._steps):
-            view = self._read(pictures, shift) - self._mean if step else view
-            pull, gain = (view @ self._probes).split(2, 1)
-            shift = shift - (pull / gain.clamp(min=0.2)).clamp(-1.5, 1.5)
+        moved, still = (self._read(pictures, s) - self._first for s in (guess, 0 * guess))
+        # A regular pattern can mislead the coarse levels, so their guess must earn its place.
+        is_better = (self._misfit(moved) < 0.8 * self._misfit(still))[:, None]
+        shift, change = guess * is_better, torch.where(is_better, moved, still)
+        for step in range(_STEPS):
+            change = self._read(pictures, shift) - self._first if step else change
+            probed = change @ self._probes
+            shift = shift - (probed[:, :2] / (1 + probed[:, 2:]).clamp(min=0.2)).clamp(-1.5, 1.5)
         return shift
 
-    def _misfit(self, views: Tensor) -> Tensor:
-        views = views - (views @ self._weights)[:, None]
-        gain = (views @ self._probes[:, 2:]).clamp(min=0)
-        return (views - gain * self._pattern).square() @ self._weights
+    def _misfit(self, change: Tensor) -> Tensor:
+        """What light does not explain. No light turns a pattern into its negative."""
+        misfit = (change - change @ self._fit @ self._light).square() @ self._weights
+        return misfit.masked_fill(change @ self._probes[:, 2] < -1, math.inf)
 
     def _read(self, pictures: Tensor, shifts: Tensor) -> Tensor:
         """The region moved by ``(t, 2)`` and blurred, ``(t, pixels)``.
@@ -149,6 +154,12 @@ class _Template:
                 total.addcmul_(window[:, k : k + length], bell[:, k, None, None])
             pictures = total.mT.contiguous()
         return pictures.flatten(1)
+
+
+def _fit(basis: Tensor, weights: Tensor) -> Tensor:
+    """``(pixels, K)``: takes pixels to their least-squares weights on a basis ``(K, pixels)``."""
+    weighted = basis * weights
+    return weighted.T @ torch.linalg.pinv(weighted @ basis.T, rtol=1e-11, hermitian=True)
 
 
 def _weights(region: Sequence[float] | Tensor, first: Tensor) -> Tensor:

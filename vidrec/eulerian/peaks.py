@@ -10,12 +10,13 @@ import torch
 from scipy import special
 from torch import Tensor
 
-LEAST_CYCLES = 4  # in a segment
 FLOOR = 0.005**2  # squared grey levels: what is smaller is rounding
 
 _FALSE_LINES = 1e-3  # a clip, if the noise is Gaussian
 _LEAST_LINE = 8.0  # however long the clip: real noise has ripples that no averaging removes
-_OVER_SLOWER, _OVER_FASTER = 4.0, 12.0  # of a rhythm, in one segment
+_OVER_SLOWER, _OVER_FASTER = 5.0, 9.0  # of a rhythm, in one segment
+_LINE_CYCLES, _RHYTHM_CYCLES, _CLEAN_CYCLES = 6, 4.5, 3  # the fewest in a segment
+_CLEAN = 8  # times the usual limit
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,9 @@ class Axis:
         return (sums[first] - sums[end]) / _column(counts, values), counts / each
 
 
-def background(power: Tensor, axis: Axis) -> Tensor:
+def background(power: Tensor, axis: Axis, floor: float = FLOOR) -> Tensor:
     """What ``power`` would be without a line at each frequency."""
-    logs = (power + FLOOR).log()  # other lines nearby barely move a mean of logarithms
+    logs = (power + floor).log()  # other lines nearby barely move a mean of logarithms
     (slower, below), (faster, above) = (axis.means(logs, *s) for s in _sides(axis, power.device))
     # Next to Nyquist, one side has too few bins to count as half.
     middle = slower.lerp(faster, _column((above / (above + below)).clamp(max=0.5), power))
@@ -81,7 +82,8 @@ def line_limits(axis: Axis, spectra: int, device: torch.device) -> Tensor:
     # Neighbouring bins overlap, and logarithms waste some of what they tell.
     worth = 0.75 * torch.as_tensor(widths, device=cpu).double().numpy()
     limits = 1 / special.fdtri(freedom * worth, freedom, chance)
-    return torch.from_numpy(limits).float().clamp(min=_LEAST_LINE).to(device)
+    limits = torch.from_numpy(limits).float().clamp(min=_LEAST_LINE).to(device)
+    return limits.masked_fill(~_is_within(axis, _LINE_CYCLES, device), math.inf)
 
 
 def rhythms(power: Tensor, axis: Axis) -> Tensor:
@@ -104,8 +106,17 @@ def rhythms(power: Tensor, axis: Axis) -> Tensor:
     weights = weights.div_(weights.sum(2, True))
     peak, slower, faster = ((part * weights).sum(2) for part in (peak, slower, faster))
     ease = max(axis.averages**-0.5, 0.5)
-    limits = (1 + (limit - 1) * ease for limit in (_OVER_SLOWER, _OVER_FASTER))
-    return peak / (torch.maximum(*map(torch.mul, (slower, faster), limits)) + 10 * FLOOR)
+    limit = torch.maximum(
+        slower * (1 + (_OVER_SLOWER - 1) * ease), faster * (1 + (_OVER_FASTER - 1) * ease)
+    )
+    strictness = torch.where(cycles < _RHYTHM_CYCLES, _CLEAN, 1)[:, None]
+    is_within = _is_within(axis, _CLEAN_CYCLES, power.device)[:, None]
+    return peak * is_within / (limit * strictness + 10 * FLOOR)
+
+
+def _is_within(axis: Axis, least: float, device: torch.device) -> Tensor:
+    cycles = axis.cycles(device)
+    return (cycles >= least) & (cycles <= axis.length / 2 - 2)
 
 
 def _sides(axis: Axis, device: torch.device) -> list[tuple[Tensor, Tensor]]:

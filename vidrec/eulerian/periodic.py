@@ -62,11 +62,22 @@ def is_multiple(frequency: float, base: float, rate: float, resolution: float) -
     return False
 
 
+def is_echo(frequency: float, base: float, rate: float, resolution: float) -> bool:
+    """Whether a far stronger signal at ``base`` can leave a trace at ``frequency``.
+
+    It does through its high harmonics, and where only every second to fourth frame follows it, as
+    with B-frames and dropped frames.
+    """
+    traces = [k * base for k in range(2, 13)]
+    traces += [k * base + rate / n for n in (2, 3, -3, 4, -4) for k in (1, 2)]
+    return any(abs(folded(trace, rate) - frequency) <= 0.6 * resolution for trace in traces)
+
+
 def band_around(
     frequency: float, reach: float, others: Sequence[float], rate: float, duration: float
 ) -> tuple[float, float]:
     """A band that stops halfway to any other signal, and that the clip allows."""
     halfway = [(frequency + other) / 2 for other in others]
-    low = max(frequency - reach, 2.1 / duration, *(h for h in halfway if h < frequency))
+    low = max(frequency - reach, 2.05 / duration, *(h for h in halfway if h < frequency))
     high = min(frequency + reach, (frequency + 3 * rate / 2) / 4)
     return low, min([high, *(h for h in halfway if h > frequency)])

@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vidrec.eulerian.bands import frame_times, usual_rate
-from vidrec.eulerian.cells import MOTION, RGB, UNEXPLAINED, Cells
+from vidrec.eulerian.cells import Cells
 from vidrec.eulerian.peaks import Axis
-from vidrec.eulerian.spectra import DARK, LIGHT, Spectra, Sums
-from vidrec.ops.pyramid import pyramid
+from vidrec.eulerian.spectra import Spectra
+from vidrec.eulerian.sums import Sums, measure
 
 _SECONDS = 32  # of a segment: six slow breaths
 _FRAMES = 512, 2048  # the least and the most in a segment, where the clip has them
@@ -78,7 +78,7 @@ class Survey:
                 return
             used = slice(first - self._first_held, last + 1 - self._first_held)
             changes, levels = (torch.cat(part)[used] for part in zip(*self._held, strict=True))
-            sums = self._measure(self._evenly(changes, first), levels.mean(0))
+            sums = measure(self._evenly(changes, first), levels.mean(0), self._weights, self._axis)
             for total, part in zip(self._sums, sums, strict=False):
                 total += part
             self._sums = self._sums or list(sums)
@@ -107,32 +107,3 @@ class Survey:
         # Without their mean, the sums stay small enough for float32.
         path = changes.sub_(changes.mean(0)).cumsum_(0)
         return path[before.to(path.device)].lerp_(path[after.to(path.device)], share).diff(dim=0)
-
-    def _measure(self, changes: Tensor, levels: Tensor) -> Sums:
-        slopes, colour = levels[MOTION].sqrt(), levels[RGB] + DARK
-        light = colour.mean(0)
-        # Dividing by the cell's colour makes shading and lamps act alike on red, green and blue.
-        red, green, blue = (changes[:, RGB] * (light / colour)).unbind(1)
-        tints = green - (red + blue) / 2, (red - blue) / 2
-        others = changes[:, RGB].mean(1), *tints, changes[:, UNEXPLAINED]
-        signals = torch.cat([changes[:, MOTION] * slopes, torch.stack(others, 1)], 1)
-
-        relative = signals[:, LIGHT] / light
-        lines = torch.cat([relative.mean(2), relative.mean(1)], 1)
-        if self._weights is not None:
-            signals[:, :-1] *= self._weights.to(signals)
-        places = torch.cat([level.flatten(2) for level in pyramid(signals, 2)], 2)
-        power = torch.stack([self._power(channel) for channel in places.unbind(1)], 1)
-        tint = self._power((tints[0] / light).flatten(1))
-        return Sums(power, self._power(relative.flatten(1)), tint, self._power(lines), levels)
-
-    def _power(self, steps: Tensor) -> Tensor:
-        """Squared amplitudes ``(F, N)`` of the signals whose steps are ``(length, N)``."""
-        # Steps have a flatter spectrum than their sum, so that a drift leaks less.
-        middles = torch.arange(len(steps), device=steps.device) + 0.5
-        window = torch.sin(middles * (math.pi / len(steps)))
-        window *= 2 / window.sum()
-        steps = steps - window @ steps / 2
-        bins = torch.fft.rfft(steps.T * window, self._axis.padded)[:, 1:]
-        power = bins.real.square() + bins.imag.square()
-        return (power / self._axis.step_gains(steps.device)).T.contiguous()
