@@ -14,6 +14,8 @@ from vidrec.motion.flow.lucas_kanade import LucasKanade
 from vidrec.motion.flow.points import Tracked, track_points
 from vidrec.motion.flow.raft import Raft
 from vidrec.motion.flow.variational import VariationalFlow, fast_flow
+from vidrec.motion.lock import ViewLock
+from vidrec.motion.registration import KeyFrame
 from vidrec.motion.shots import ShotDetector, colour_histograms, histogram_distance
 from vidrec.motion.stabilise import Stabiliser
 from vidrec.ops.sampling import warp
@@ -23,6 +25,7 @@ __all__ = [
     "Camera",
     "Flow",
     "HomographyCamera",
+    "KeyFrame",
     "LucasKanade",
     "Raft",
     "ShotDetector",
@@ -30,6 +33,7 @@ __all__ = [
     "StillCamera",
     "Tracked",
     "VariationalFlow",
+    "ViewLock",
     "camera_flow",
     "checked_flow",
     "colour_histograms",
