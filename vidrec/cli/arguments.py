@@ -17,7 +17,7 @@ from vidrec.jobs.folder import escape_interpolation
 
 _PATHS = (
     *("out", "ckpt", "input", "data.root", "data.judgements", "cache.dir"),
-    *("model.concepts_ckpt", "model.localizer_ckpt"),
+    *("model.concepts_ckpt", "model.localizer_ckpt", "model.mask"),
 )
 # Paths too, unless they match: torchvision's names for weights are like C_T_V2.
 _WEIGHTS = {"backbone.weights": "default", "flow.weights": "default|[A-Z][A-Z0-9_]*"}

@@ -28,7 +28,7 @@ _CHOICES = {  # the groups that each command's help lists
         *("descriptor", "encoder", "proposals", "reader", "logger"),
     ),
     "eval": ("experiment", "data", "flow", "backbone", "proposals"),
-    "predict": ("experiment", "flow", "camera", "backbone", "proposals"),
+    "predict": ("experiment", "flow", "camera", "backbone", "proposals", "magnifier", "filter"),
 }
 _SWEEP_RECORD = "multirun.yaml"  # Hydra's
 _HELP = "vidrec {} [-m] [--config FILE] [--config-dir DIR] key=value ...\n\n{}\n$CONFIG"
@@ -157,4 +157,6 @@ def _unknown_key(key: str, command: str, primary: Path, arguments: Arguments) ->
     hint = " Some belong to one layout, chosen with data=." * (section == "data")
     if section not in config and _options(section, arguments):
         hint = f" {section}= comes with an experiment= that uses it."
+        if "." in key:
+            hint += f" Its settings need a choice of {section}= beside them."
     return unknown("setting", key, beside or {name.partition(".")[0] for name in keys}, hint)

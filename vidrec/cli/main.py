@@ -20,6 +20,8 @@ vidrec finds what happens in video, when and where.
   vidrec predict experiment=flow|segment|segment_features|stabilize input=FILE_OR_FOLDER out=DIR
   vidrec eval    experiment=proposals data=voc data.root=PATH out=DIR
   vidrec predict experiment=proposals input=FILE_OR_FOLDER out=DIR
+  vidrec predict experiment=magnify input=FILE_OR_FOLDER out=DIR [model.band=[0.8,1] model.alpha=20]
+  vidrec predict experiment=pulse input=FILE_OR_FOLDER out=DIR
   vidrec table   DIR [--format markdown|csv|latex]
 
 Settings are Hydra overrides, such as backbone=resnet18 or trainer.devices=2.

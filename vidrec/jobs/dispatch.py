@@ -18,6 +18,8 @@ _JOBS = {
     "segment": {"eval": "segment:evaluate", "predict": "segment:predict"},
     "segment_features": {"eval": "segment:evaluate", "predict": "segment:predict"},
     "stabilize": {"predict": "stabilize:predict"},
+    "magnify": {"predict": "magnify:predict"},
+    "pulse": {"predict": "pulse:predict"},
 }
 _FROM_CHECKPOINT = {"eval": "evaluate:evaluate", "predict": "predict:predict"}
 _FROM_LOCALIZER = {"eval": "localize:evaluate", "predict": "localize:predict"}

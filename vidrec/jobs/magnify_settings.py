@@ -1,0 +1,122 @@
+"""What to magnify: the user's settings, then a preset's, then what was found in the video."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+import torch
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeFloat, PositiveFloat
+from torch import Tensor
+
+from vidrec import parts
+from vidrec.errors import InputError
+from vidrec.eulerian.bands import check_order, usual_rate
+from vidrec.eulerian.magnifier import Magnifier
+from vidrec.io.masks import read_mask
+from vidrec.jobs.settings import OnInput, Untrained
+
+Band = tuple[float, float]
+
+
+class _Preset(NamedTuple):
+    band: Band  # hertz
+    method: str
+    alpha: float
+
+
+_PRESETS = {
+    "pulse": _Preset((0.75, 2.5), "colour", 50),
+    "breathing": _Preset((0.15, 1.0), "motion", 15),
+    "vibration": _Preset((4.0, math.inf), "phase", 20),
+}
+_ALPHA, _COLOUR_ALPHA = 10, 50
+_BELOW_NYQUIST = 0.45  # of the frame rate
+
+
+def _numbers(count: int, form: str, words: tuple[str, ...] = ()) -> BeforeValidator:
+    def check(value: object) -> object:
+        is_list = isinstance(value, list | tuple) and len(value) == count
+        if not (value is None or is_list or value in words):
+            raise ValueError(f"give {form}")
+        return value
+
+    return BeforeValidator(check)
+
+
+class MagnifyModel(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    preset: Literal["pulse", "breathing", "vibration"] | None = None
+    band: Annotated[
+        Band | Literal["auto"] | None, _numbers(2, "[low,high] in hertz, or auto", ("auto",))
+    ] = None
+    alpha: float | None = Field(default=None, ge=-1)
+    fps: PositiveFloat | None = None
+    region: Annotated[tuple[int, int, int, int] | None, _numbers(4, "[x1,y1,x2,y2]")] = None
+    mask: Path | None = None
+    least_shake: NonNegativeFloat = 0.5
+    slowdown: float = Field(default=1, ge=0.01, le=1000)
+    side_by_side: bool = False
+    crf: int = Field(default=18, ge=1, le=51)
+
+
+class MagnifySettings(Untrained, OnInput):
+    camera: dict[str, Any]
+    magnifier: dict[str, Any] | None = None
+    filter: dict[str, Any]
+    model: MagnifyModel = MagnifyModel()
+
+    def check(self) -> None:
+        """Refuse what is wrong whatever the video."""
+        model = self.model
+        if model.region and model.mask:
+            raise InputError("Give model.region or model.mask, not both.")
+        if model.mask and not read_mask(model.mask, soft=True).any():
+            raise InputError(f"model.mask={model.mask} is all black. White marks what to magnify.")
+        band = model.band if isinstance(model.band, tuple) else (1.0, 2.0)
+        check_order(*band)
+        self.build(band, None)
+
+    @property
+    def searches(self) -> bool:
+        return self.model.band == "auto" or not (self.model.band or self.model.preset)
+
+    def band(self, times: Tensor) -> Band | None:
+        """The band to magnify or, if it `searches`, to search within."""
+        if isinstance(self.model.band, tuple):
+            return self.model.band
+        if self.model.preset is None:
+            return None
+        low, high = _PRESETS[self.model.preset].band
+        highest = _BELOW_NYQUIST * usual_rate(times)
+        # Where the rate leaves no room for it, the band's own check says so.
+        return low, min(high, highest) if highest > low else min(high, 2 * low)
+
+    def build(self, band: Band, kind: str | None) -> tuple[Magnifier, str]:
+        """A magnifier for a signal of this kind, and the name of its method."""
+        preset = _PRESETS.get(self.model.preset or "")
+        spec = self.magnifier or {"part": preset.method if preset else kind or "motion"}
+        alpha = self.model.alpha
+        if alpha is None:
+            usual = _COLOUR_ALPHA if spec.get("part") == "colour" else _ALPHA
+            alpha = preset.alpha if preset and preset.method == spec.get("part") else usual
+        in_band = parts.build("filter", {**self.filter, "low": band[0], "high": band[1]})
+        return Magnifier(parts.build("magnifier", spec), in_band, alpha), str(spec["part"])
+
+    def subject(self, size: tuple[int, int]) -> Tensor | None:
+        """The region or the mask, as bool ``(H, W)``."""
+        frames = f"its {size[1]}×{size[0]} frames"
+        if self.model.mask:
+            mask = read_mask(self.model.mask, soft=True)
+            if mask.shape != size:
+                got = f"{mask.shape[1]}×{mask.shape[0]}"
+                raise InputError(f"model.mask={self.model.mask} is {got}, unlike {frames}.")
+            return mask
+        if not self.model.region:
+            return None
+        x1, y1, x2, y2 = self.model.region
+        if not (0 <= x1 < x2 <= size[1] and 0 <= y1 < y2 <= size[0]):
+            raise InputError(f"model.region=[{x1},{y1},{x2},{y2}] is no box within {frames}.")
+        mask = torch.zeros(size, dtype=torch.bool)
+        mask[y1:y2, x1:x2] = True
+        return mask
