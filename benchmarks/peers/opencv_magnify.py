@@ -1,6 +1,7 @@
 """Linear motion magnification as a streaming OpenCV loop, with the paper's cheapest filter.
 
-Every buffer is made once, levels without gain are skipped, and colours are mixed at half size.
+Every buffer is made once, levels without gain are skipped, colours are mixed at half size, and
+without chroma it works on the luma alone.
 """
 
 import math
@@ -24,12 +25,13 @@ def magnify(
     slow_rate, fast_rate = (1 - math.exp(-2 * math.pi * hertz / rate) for hertz in band)
     levels: list[np.ndarray] = []
     for frame in frames:
+        source = frame if chroma else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
         if is_first := not levels:
-            levels = [frame.astype(np.float32)]
+            levels = [source.astype(np.float32)]
             for _ in range(len(gains) + 1):
                 levels.append(cv2.pyrDown(levels[-1]))
             bands, spare = ([np.empty_like(level) for level in levels] for _ in range(2))
-        np.copyto(levels[0], frame)
+        np.copyto(levels[0], source)
         for k in range(1, len(levels)):
             cv2.pyrDown(levels[k - 1], levels[k])
         for k in range(1, len(levels) - 1):
@@ -44,6 +46,9 @@ def magnify(
             if k < len(gains):
                 cv2.pyrUp(bands[k + 1], spare[k], levels[k].shape[1::-1])
                 cv2.add(bands[k], spare[k], bands[k])
-        cv2.transform(bands[1], mix, spare[1])
-        cv2.pyrUp(spare[1], spare[0], frame.shape[1::-1])
-        yield cv2.add(levels[0], spare[0], dtype=cv2.CV_8U)
+        change = cv2.transform(bands[1], mix, spare[1]) if chroma else bands[1]
+        change = cv2.pyrUp(change, spare[0], frame.shape[1::-1])
+        if chroma:
+            yield cv2.add(levels[0], change, dtype=cv2.CV_8U)
+        else:
+            yield cv2.add(frame, cv2.cvtColor(change, cv2.COLOR_GRAY2RGB), dtype=cv2.CV_8U)

@@ -11,7 +11,8 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from vidrec.ops.colour import LUMA
+from vidrec.ops.colour import LUMA, grey
+from vidrec.ops.compiling import fused
 from vidrec.ops.pyramid import double, double_onto, halve
 
 _FINEST_WAVELENGTH = 4  # pixels, of the Laplacian level 0; it doubles with each level
@@ -29,10 +30,9 @@ class _Linear:
     def steps(self, blocks: Iterable[Tensor], alpha: float) -> Iterator[Tensor]:
         last = None
         for level in blocks:
-            for _ in range(self.first_level(alpha)):
+            level = halve(level) if self.chroma else _half_luma(level)
+            for _ in range(self.first_level(alpha) - 1):
                 level = halve(level)
-            if not self.chroma and level.shape[-3] == 3:
-                level = _mixed(level, level.new_tensor([LUMA]))
             steps = level - torch.cat([level[:1] if last is None else last, level[:-1]])
             last = level[-1:]
             yield steps
@@ -44,10 +44,11 @@ class _Linear:
             each = torch.eye(3, device=change.device, dtype=change.dtype)
             change = _mixed(change, gain * change.new_tensor(LUMA).lerp(each, self.chroma))
         else:
-            change = gain * change
+            is_scaled = frames.is_floating_point() and not self.chroma  # as luma counts to 255
+            change = change * (gain / 255 if is_scaled else gain)
         for level in range(self.first_level(alpha) - 1, 0, -1):
             change = double(change, [-(-side >> level) for side in frames.shape[-2:]])
-        return double_onto(frames, change.expand(*frames.shape[:-2], -1, -1))
+        return double_onto(frames, change)
 
 
 class LinearColour(_Linear):
@@ -77,19 +78,19 @@ class LinearMotion(_Linear):
     Args:
         wavelength: In pixels: finer detail gets less than the full gain. The finest level, which
             is mostly noise, gets none.
-        chroma: The share of the gain that hue and saturation get.
+        chroma: The share of the gain that hue and saturation get. With 0, only the luma is worked on.
     """
 
     def __init__(
         self,
         wavelength: Annotated[PositiveFloat, Field(le=4096)] = 16.0,
-        chroma: NonNegativeFloat = 0.1,
+        chroma: NonNegativeFloat = 0.0,
     ) -> None:
         super().__init__(chroma)
         self.wavelength = wavelength
 
     def gains(self, alpha: float) -> list[float]:
-        """Of the levels from the finest, up to the first with the full gain, which the rest share."""
+        """From the finest level to the first with the full gain, which the rest share."""
         gains, wavelength = [0.0], 2.0 * _FINEST_WAVELENGTH
         while wavelength < self.wavelength and alpha > 0:
             gains.append(max(0, (1 + alpha) * wavelength / self.wavelength - 1))
@@ -117,6 +118,16 @@ def _weighted(level: Tensor, gains: list[float]) -> Tensor:
         share = levels[k] * ((gains[k] - gains[k - 1]) / gains[0])
         total = share if total is None else double_onto(share, total)
     return level if total is None else double_onto(level, total)
+
+
+def _half_luma(frames: Tensor) -> Tensor:
+    half = _half_grey(frames.flatten(0, -4))
+    return half.unflatten(0, frames.shape[:-3])
+
+
+@fused
+def _half_grey(frames: Tensor) -> Tensor:
+    return halve(grey(frames))
 
 
 def _mixed(pictures: Tensor, matrix: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from torch import Tensor
 from vidrec.errors import unknown
 from vidrec.ops.compiling import fused
 
-
 LUMA = 0.299, 0.587, 0.114
 
 

@@ -28,17 +28,17 @@ def double(pictures: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def double_onto(finer: Tensor, pictures: Tensor) -> Tensor:
-    """``finer + double(pictures)`` in one pass. Bytes stay bytes, rounded and clamped."""
+    """``finer + double(pictures)`` in one pass, as `added`. One channel may serve them all."""
     _check_halves(finer.shape[-2:], pictures)
-    summed = _double_onto(_planes(finer), _planes(pictures))
-    return summed[:, : finer.shape[-2]].reshape(finer.shape)
+    both = (each.reshape(-1, *each.shape[-3:]).contiguous() for each in (finer, pictures))
+    return _double_onto(*both).view(finer.shape)
 
 
 def added(frames: Tensor, change: Tensor) -> Tensor:
     """Bytes stay bytes, rounded and clamped."""
     if frames.is_floating_point():
         return frames + change
-    return (change + 0.5).add_(frames).clamp_(0, 255).to(frames.dtype)
+    return (frames + (change + 0.5)).clamp_(0, 255).to(frames.dtype)
 
 
 def pyramid(pictures: Tensor, smallest: int) -> list[Tensor]:
@@ -58,25 +58,36 @@ def _planes(pictures: Tensor) -> Tensor:
     return pictures.reshape(-1, *pictures.shape[-2:]).contiguous()
 
 
-def _rows(planes: Tensor, count: int, shift: int) -> Tensor:
-    """Every other row from ``shift`` on; beyond the edge, the nearest."""
-    places = 2 * torch.arange(count, device=planes.device) + shift
-    return planes.index_select(Y, places.clamp(0, planes.shape[Y] - 1))
+def _at(values: Tensor, places: Tensor, axis: int) -> Tensor:
+    """Beyond the edge, the nearest."""
+    places = places.clamp(0, values.shape[axis] - 1)
+    if axis == Y:
+        return values.index_select(Y, places)
+    return values.gather(X, places.expand(*values.shape[:-1], -1))
 
 
 def _binomial(a: Tensor, b: Tensor, c: Tensor, d: Tensor, e: Tensor) -> Tensor:
     return (a + e).add_(b + d, alpha=4).add_(c, alpha=6).mul_(1 / 16)
 
 
+def _blurred_at(planes: Tensor, centres: Tensor, axis: int) -> Tensor:
+    dtype = planes.dtype if planes.is_floating_point() else torch.float32
+    return _binomial(*(_at(planes, centres + step, axis).to(dtype) for step in range(-2, 3)))
+
+
 @fused
 def _halve(planes: Tensor) -> Tensor:
-    dtype = planes.dtype if planes.is_floating_point() else torch.float32
-    count, width = (planes.shape[Y] + 1) // 2, planes.shape[X]
-    low = _binomial(*(_rows(planes, count, shift).to(dtype) for shift in range(-2, 3)))
-    # Strided slices of a padded row compile to code several times faster than clamped indices.
-    left, right = low[..., :1], low[..., -1:]
-    padded = torch.cat([left, left, low, right, right], X)
-    return _binomial(*(padded[..., shift : shift + width : 2] for shift in range(5)))
+    rows, columns = (
+        2 * torch.arange((side + 1) // 2, device=planes.device) for side in planes.shape[1:]
+    )
+    low, inner = _blurred_at(planes, rows, Y), len(columns) - 2
+    if inner < 1:
+        return _blurred_at(low, columns, X)
+    # Away from the edges, strided slices are several times faster than clamped indices.
+    middle = _binomial(*(low[..., step : step + 2 * inner - 1 : 2] for step in range(5)))
+    return torch.cat(
+        [_blurred_at(low, columns[:1], X), middle, _blurred_at(low, columns[-1:], X)], X
+    )
 
 
 @fused
@@ -86,13 +97,17 @@ def _double(planes: Tensor) -> Tensor:
 
 @fused
 def _double_onto(finer: Tensor, planes: Tensor) -> Tensor:
-    halves = _on_and_between(_widened(planes)[..., : finer.shape[X]], Y)
-    rows = [added(_rows(finer, planes.shape[Y], k), half) for k, half in enumerate(halves)]
-    return torch.stack(rows, -2).flatten(1, 2)
+    wide = _widened(planes)[..., : finer.shape[X]]
+    rows = torch.arange(finer.shape[Y], device=wide.device)
+    # An odd row is the mean of two coarse ones: the same blend, with the next one for both sides.
+    is_odd = rows % 2
+    before, here, after = (_at(wide, rows // 2 + step, Y) for step in (2 * is_odd - 1, 0, 1))
+    share = (0.125 + 0.125 * is_odd[:, None]).to(wide.dtype)
+    return added(finer, before.add_(after).sub_(here, alpha=2).mul_(share).add_(here))
 
 
 def _widened(planes: Tensor) -> Tensor:
-    return torch.stack(_on_and_between(planes, X), -1).flatten(2)
+    return torch.stack(_on_and_between(planes, X), -1).flatten(-2)
 
 
 def _on_and_between(planes: Tensor, axis: int) -> tuple[Tensor, Tensor]:
