@@ -23,7 +23,7 @@ model:
   surround: 0.25 # four more cells around the box, of this share of its sides
   cost: 3 # of the SVMs
   mining: [0.1, 0.3, 0.6] # the share of the frames that each round searches for hard negatives
-  examples: 20000 # boxes that are held for training
+  examples: 20000 # boxes that are held for training, as far as they fit in 4 GB
   regression: false # true learns to move boxes onto their objects
   shape_prior: 0.08 # how much a box gains by having the size and proportions of its class
   suppression: 0.35 # a box that overlaps a better one of its class by more is dropped

@@ -70,7 +70,7 @@ def test_gains_follow_hertz_at_any_times(kind, name):
 
 @given(st.floats(0.3, 4), st.floats(1.1, 20))
 def test_tenfold_is_elevenfold_in_the_middle_and_under_1_3_an_octave_outside(low, ratio):
-    high, times = low * ratio, torch.arange(3000).double() / max(4.2 * low * ratio, 20 * low)
+    high, times = low * ratio, torch.arange(1200).double() / max(4.2 * low * ratio, 20 * low)
 
     def total(hertz):
         wave = torch.view_as_real(torch.exp(2j * math.pi * hertz * times))

@@ -20,7 +20,7 @@ METHODS = {
 TIMES = torch.arange(120).double() / 30
 
 
-def stripes(hertz, shift=0.1, wavelength=64, size=(24, 320)):
+def stripes(hertz, shift=0.1, wavelength=64, size=(6, 320)):
     x = torch.arange(size[1]) - shift * (2 * math.pi * hertz * TIMES[:, None]).sin()
     shades = 0.5 + 0.3 * (2 * math.pi * x / wavelength).sin()
     return shades.float()[:, None, None].expand(-1, 3, size[0], -1)
@@ -50,15 +50,16 @@ def test_stripes_move_elevenfold_in_the_band_and_hardly_more_outside(name, uprig
         assert least < swing(result.cpu(), hertz) / 0.1 < most
 
 
-def test_phase_bears_larger_motion_and_adds_less_noise():
-    video, magnified = stripes(2, 1), {}
-    noise = 0.01 * torch.randn(120, 1, 24, 320, generator=torch.Generator().manual_seed(0))
+def test_phase_bears_larger_motion_and_leaves_less_noise():
+    video, errors, noises = stripes(2, 1), {}, {}
+    noise = 0.01 * torch.randn(40, 1, 6, 320, generator=torch.Generator().manual_seed(0))
     for name in ("motion", "phase"):
-        magnifier = Magnifier(METHODS[name], Ideal(1, 3), 10)
-        error = (magnifier(video, TIMES) - stripes(2, 11))[60:, ..., 64:256][:30].std()
-        magnified[name] = error, (magnifier(video[:1] + noise, TIMES) - video[:1] - noise).std()
-    assert magnified["phase"][0] < magnified["motion"][0] / 3
-    assert magnified["phase"][1] < magnified["motion"][1]
+        result = Magnifier(METHODS[name], Ideal(1, 3), 10)(video, TIMES)
+        errors[name] = (result - stripes(2, 11))[60:90, ..., 64:256].std()
+        result = Magnifier(METHODS[name], BandPass(1, 3), 50)(video[:1] + noise, 30)
+        noises[name] = (result - video[:1]).std()
+    assert errors["phase"] < errors["motion"] / 3
+    assert noises["phase"] < noises["motion"] / 1.5
 
 
 def test_linear_motion_is_the_papers_loop_over_levels_in_yiq():

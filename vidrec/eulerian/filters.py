@@ -53,9 +53,12 @@ class _Recursive(Filter):
     def stream(self, steps: Iterable[Tensor], times: Tensor) -> Iterator[Tensor]:
         rate, state, done = usual_rate(times), None, 0
         intervals = np.diff(times.numpy(), prepend=float(times[0]) - 1 / rate)
+        designed_for = intervals[:0]
         for block in steps:
-            modes = self._modes_after(intervals[done : done + len(block)], rate)
-            matrix = block.new_tensor(_block_matrix(*modes))
+            here = intervals[done : done + len(block)]
+            if len(here) != len(designed_for) or abs(here - designed_for).max() > 1e-9:
+                matrix = block.new_tensor(_block_matrix(*self._modes_after(here, rate)))
+                designed_for = here
             if state is None:
                 state = block.new_zeros(len(matrix) - len(block), block.shape[1])
             both = matrix @ torch.cat([state, block])
@@ -151,10 +154,9 @@ class Ideal(Filter):
         """Of the steps that end at ``then``. Before and after the clip, its ends stand still."""
         reach = np.arange(1, math.ceil(self.seconds * rate / 2) + 1) / rate
         padded = np.concatenate([then[0] - reach[::-1], then, then[-1] + reach])
+        spacing = np.gradient(padded).clip(max=0.5 / self.high)  # no frame stands for a gap
         offsets = padded - now[:, None]
-        window = np.cos(math.pi * (offsets / self.seconds).clip(-0.5, 0.5)) ** 2 * np.gradient(
-            padded
-        )
+        window = np.cos(math.pi * (offsets / self.seconds).clip(-0.5, 0.5)) ** 2 * spacing
         kernel = window * sum(
             sign * f * np.sinc(2 * f * offsets) for sign, f in ((2, self.high), (-2, self.low))
         )

@@ -16,6 +16,7 @@ from vidrec.ops.stencils import blurred, gaussian_taps
 
 _MARGIN = 32  # mirrored pixels, which keep opposite edges apart in the Fourier transform
 _COARSEST = 4  # pixels along the longer side
+_PIXELS = 1 << 18  # whose pyramids stay in a CPU's cache
 _FAINT = 1e-3  # grey levels
 
 
@@ -57,7 +58,7 @@ class PhaseMotion:
         before = None
         for block in blocks:
             steps = []
-            for frame in block.split(1 if block.is_cpu else len(block)):  # to stay in the cache
+            for frame in block.split(_at_once(block)):
                 levels = [each.unflatten(0, (len(frame), -1)) for each in riesz_pyramid(frame)]
                 each = []
                 for level, last in zip(levels, before or levels, strict=True):
@@ -69,7 +70,7 @@ class PhaseMotion:
             yield torch.cat(steps)
 
     def amplify(self, frames: Tensor, filtered: Tensor, alpha: float) -> Tensor:
-        count = 1 if frames.is_cpu else len(frames)
+        count = _at_once(frames)
         pieces = zip(frames.split(count), filtered.split(count), strict=True)
         return torch.cat([self._shifted(each, alpha * phases) for each, phases in pieces])
 
@@ -82,6 +83,10 @@ class PhaseMotion:
         assert change is not None
         change = change.view(*frames.shape[:-3], *change.shape[1:]).expand_as(frames)
         return added(frames, change / 255 if frames.is_floating_point() else change)
+
+
+def _at_once(frames: Tensor) -> int:
+    return max(1, _PIXELS * (1 if frames.is_cpu else 32) // frames[0, ..., 0, :, :].numel())
 
 
 @fused

@@ -108,6 +108,8 @@ class DenseSift(nn.Module):
 
 
 def _channels(pictures: Tensor, colour: Colour) -> Tensor:
+    if pictures.dtype in (torch.float16, torch.bfloat16):  # too coarse for gradients and places
+        pictures = pictures.float()
     if colour == "grey":
         return grey(pictures) / 255
     pictures = (pictures if pictures.is_floating_point() else pictures / 255).expand(-1, 3, -1, -1)
@@ -129,7 +131,9 @@ def _convolved(maps: Tensor, taps: list[float], stride: int) -> Tensor:
     """Each channel, along both axes, without padding."""
     count = maps.shape[1]
     kernel = maps.new_tensor(taps).repeat(count, 1, 1, 1)
-    maps = maps.contiguous(memory_format=torch.channels_last)
+    # With channels last a CPU is far faster, but a GPU may round to TF32, which hides faint edges.
+    layout = torch.channels_last if maps.is_cpu else torch.contiguous_format
+    maps = maps.contiguous(memory_format=layout)
     maps = F.conv2d(maps, kernel.view(count, 1, -1, 1), stride=(stride, 1), groups=count)
     return F.conv2d(maps, kernel, stride=(1, stride), groups=count)
 

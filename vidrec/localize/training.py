@@ -22,6 +22,7 @@ Progress = Callable[[Sequence[int], str], Iterable[int]]
 _DESCRIPTORS, _PICTURES = 150_000, 250  # that the encoding is fitted to
 _BLOCK = 48  # pictures between two exchanges among the processes
 _POSITIVE_WEIGHT = 3
+_POOL_BYTES = 4 << 30
 
 
 class Crew(Protocol):
@@ -69,7 +70,8 @@ def fit_localizer(
 class _Trainer:
     def __init__(self, model: Localizer, crew: Crew, seed: int, progress: Progress) -> None:
         self._model, self._crew, self._seed, self._progress = model, crew, seed, progress
-        self._device, self._room = model.weight.device, model.settings.examples
+        self._device = model.weight.device
+        self._room = min(model.settings.examples, max(100, _POOL_BYTES // model.encoding.dim))
         self._scoring, self._regression = Pool(self._device), Pool(self._device)
         self._coefficients = model.weight.new_zeros(0, model.classes)
 
