@@ -84,7 +84,7 @@ def _mixtures(rows: Tensor, options: Options) -> Iterator[Row]:
         return [fit.weights_, fit.means_, fit.covariances_]
 
     def opencv() -> list[np.ndarray]:
-        em = cv2.ml.EM_create()
+        em = cv2.ml.EM.create()
         em.setClustersNumber(_WORDS)
         em.setTermCriteria((cv2.TERM_CRITERIA_COUNT, _STEPS, 0))
         em.trainE(array, array[:: len(array) // _WORDS][:_WORDS])

@@ -58,7 +58,8 @@ def run(options: Options) -> Iterator[Row]:
     yield _row(f"{case}, not compiled", name, eager, fastest, True)
 
     sides = [partial(_flair, scene, many), partial(_shared_posteriors, scene, many)]
-    yield _row(f"{case}, 20 classes", "torch loop, shared posteriors", *take_turns(sides, 1), True)
+    ours, shared = take_turns(sides, 1)
+    yield _row(f"{case}, 20 classes", "torch loop, shared posteriors", ours, shared, True)
     # A loop over 60,000 cells takes minutes, so it gets every 20th box, and its time is scaled.
     some = scene._replace(boxes=scene.boxes[::20])
     sides = [

@@ -63,7 +63,7 @@ def opencv_sift(picture: Array, cells: Iterable[int], step: int) -> Array:
     channels = (
         cv2.normalize(c, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U) for c in _opponent(picture)
     )
-    return _rooted(np.stack([cv2.SIFT_create().compute(c, points)[1] for c in channels], 1))
+    return _rooted(np.stack([cv2.SIFT.create().compute(c, points)[1] for c in channels], 1))
 
 
 def in_turn(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

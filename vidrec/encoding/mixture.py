@@ -100,7 +100,7 @@ class GaussianMixture(nn.Module):
         def sums(vectors: Tensor) -> tuple[Tensor, Tensor]:
             powers = self.powers(vectors, centre)
             joint = dots(powers, coefficients)
-            posteriors = F.threshold_(joint.softmax(1), _NEGLIGIBLE, 0)
+            posteriors = F.threshold(joint.softmax(1), _NEGLIGIBLE, 0, inplace=True)
             likelihoods = joint.amax(1) - posteriors.amax(1).log()
             return likelihoods.sum(dtype=torch.float64), posteriors.T @ powers
 

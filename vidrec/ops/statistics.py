@@ -80,7 +80,7 @@ class Stream:
         if self._shared:
             everyone: list[Any] = [None] * self._ranks
             dist.all_gather_object(everyone, (keys[0], rows[0].cpu()))
-            keys, rows = _lowest(*zip(*everyone, strict=True), count)  # type: ignore[call-arg]
+            keys, rows = _lowest([k for k, _ in everyone], [r for _, r in everyone], count)
         return rows[0].to(self._nothing)
 
 

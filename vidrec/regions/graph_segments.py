@@ -45,8 +45,8 @@ class PixelGraph:
         strides = [math.prod(self._grid[axis + 1 :]) for axis in range(len(self._grid))]
         keys = _keys(weights.view(np.uint32))
         keys.sort()
-        *ends, bits = _edges(keys, np.array(steps) @ strides, self._grid.numel())
-        self._edges = *ends, bits.view(np.float32)
+        a, b, bits = _edges(keys, np.array(steps) @ strides, self._grid.numel())
+        self._edges = a, b, bits.view(np.float32)
 
     def segments(self, scale: float, smallest: int = 1) -> Tensor:
         """Labels, int64 of the grid's shape, counted from 0 in the order of their first pixels.
@@ -72,8 +72,8 @@ def _weights(values: Tensor, steps: list[tuple[int, ...]]) -> Tensor:
     part = {-1: slice(None, -1), 0: slice(None), 1: slice(1, None)}
     squares = values.new_full((len(steps), *values.shape[1:]), math.inf)
     for plane, step in zip(squares, steps, strict=True):
-        here, there = (..., *(part[-s] for s in step)), (..., *(part[s] for s in step))
-        plane[here] = (values[here] - values[there]).square_().sum(0)
+        here, there = (tuple(part[sign * s] for s in step) for sign in (-1, 1))
+        plane[here] = (values[:, *here] - values[:, *there]).square_().sum(0)
     return squares.sqrt_().flatten(1)
 
 
