@@ -83,7 +83,8 @@ def line_limits(axis: Axis, spectra: int, device: torch.device) -> Tensor:
     worth = 0.75 * torch.as_tensor(widths, device=cpu).double().numpy()
     limits = 1 / special.fdtri(freedom * worth, freedom, chance)
     limits = torch.from_numpy(limits).float().clamp(min=_LEAST_LINE).to(device)
-    return limits.masked_fill(~_is_within(axis, _LINE_CYCLES, device), math.inf)
+    cycles = axis.cycles(device)
+    return limits.masked_fill((cycles < _LINE_CYCLES) | (cycles > axis.length / 2 - 2), math.inf)
 
 
 def rhythms(power: Tensor, axis: Axis) -> Tensor:
@@ -110,13 +111,9 @@ def rhythms(power: Tensor, axis: Axis) -> Tensor:
         slower * (1 + (_OVER_SLOWER - 1) * ease), faster * (1 + (_OVER_FASTER - 1) * ease)
     )
     strictness = torch.where(cycles < _RHYTHM_CYCLES, _CLEAN, 1)[:, None]
-    is_within = _is_within(axis, _CLEAN_CYCLES, power.device)[:, None]
-    return peak * is_within / (limit * strictness + 10 * FLOOR)
-
-
-def _is_within(axis: Axis, least: float, device: torch.device) -> Tensor:
-    cycles = axis.cycles(device)
-    return (cycles >= least) & (cycles <= axis.length / 2 - 2)
+    # Near Nyquist, too few faster frequencies are left to compare with.
+    is_within = (cycles >= _CLEAN_CYCLES) & (cycles <= axis.length / 3)
+    return peak * is_within[:, None] / (limit * strictness + 10 * FLOOR)
 
 
 def _sides(axis: Axis, device: torch.device) -> list[tuple[Tensor, Tensor]]:

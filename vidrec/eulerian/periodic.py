@@ -52,24 +52,23 @@ def aliases_of(frequency: float, rate: float, mains: float | None) -> list[float
 
 def is_multiple(frequency: float, base: float, rate: float, resolution: float) -> bool:
     """Whether a harmonic of ``base`` shows at ``frequency``, directly or as an alias."""
-    for k in range(2, 13):
+    for k in range(2, 16):
         # Aliases of high harmonics lie everywhere, so they would match by chance.
         if k * base > rate / 2 and k > 5:
             break
-        wander = 0.02 * frequency if k * base < rate / 2 else 0
-        if abs(folded(k * base, rate) - frequency) <= resolution * (0.5 + k / 10) + wander:
+        wander = 0.01 * frequency if k * base < rate / 2 else 0
+        if abs(folded(k * base, rate) - frequency) <= resolution * (0.5 + k / 25) + wander:
             return True
     return False
 
 
-def is_echo(frequency: float, base: float, rate: float, resolution: float) -> bool:
-    """Whether a far stronger signal at ``base`` can leave a trace at ``frequency``.
+def is_echo(frequency: float, base: float, rate: float, resolution: float, order: int) -> bool:
+    """Whether a signal at ``base``, or its multiples up to ``order``, can show at ``frequency``.
 
-    It does through its high harmonics, and where only every second to fourth frame follows it, as
-    with B-frames and dropped frames.
+    It does where only every second to fourth frame follows it, as with B-frames or dropped frames.
     """
-    traces = [k * base for k in range(2, 13)]
-    traces += [k * base + rate / n for n in (2, 3, -3, 4, -4) for k in (1, 2)]
+    traces = [k * base for k in range(2, order + 1)]
+    traces += [multiple + rate / n for multiple in [base, *traces[:1]] for n in (2, 3, -3, 4, -4)]
     return any(abs(folded(trace, rate) - frequency) <= 0.6 * resolution for trace in traces)
 
 

@@ -47,6 +47,7 @@ class Survey:
         self._axis = Axis(rate, steps, length, padded + padded % 2)
         count = math.ceil(2 * (steps - length) / length) + 1
         self._starts = [k * (steps - length) / max(count - 1, 1) for k in range(count)]
+        self._spans = [self._frames_of(segment) for segment in range(count)]
 
         self._held: list[tuple[Tensor, Tensor]] = []
         self._first_held = self._seen = self._segments = 0
@@ -73,7 +74,7 @@ class Survey:
         self._held.append((changes, levels))
         self._seen += len(changes)
         while self._segments < len(self._starts):
-            first, last = self._frames_of(self._segments)
+            first, last = self._spans[self._segments]
             if last >= self._seen:
                 return
             used = slice(first - self._first_held, last + 1 - self._first_held)
@@ -83,7 +84,7 @@ class Survey:
                 total += part
             self._sums = self._sums or list(sums)
             self._segments += 1
-            needed = self._frames_of(min(self._segments, len(self._starts) - 1))[0]
+            needed = self._spans[min(self._segments, len(self._spans) - 1)][0]
             while self._first_held + len(self._held[0][0]) <= needed:
                 self._first_held += len(self._held.pop(0)[0])
 
