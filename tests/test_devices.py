@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils._pytree import tree_map_only
 
-from tests.device_cases import boxes, encodings, proposals
+from tests.device_cases import boxes, encodings, lock, magnify, proposals, pulse, survey, svm
 from tests.helpers import HostSyncs, textured_frames
 from vidrec import learn, metrics, motion, regions
 from vidrec.features import DenseFeatures
@@ -171,7 +171,7 @@ FITS = {
         learn.MeanPooling(),
     ),
 }
-for cases in (boxes, encodings, proposals):
+for cases in (boxes, encodings, lock, magnify, proposals, pulse, survey, svm):
     CASES |= cases.CASES
     FITS |= getattr(cases, "FITS", {})
 

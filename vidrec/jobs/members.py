@@ -20,7 +20,7 @@ from vidrec.features.backbone import Network
 from vidrec.io.files import is_picture, usable_cores
 from vidrec.io.progress import progress
 from vidrec.io.reader import open_source
-from vidrec.jobs.checkpoint import load
+from vidrec.jobs.checkpoint import load_as
 from vidrec.jobs.codebooks import encoded_network, fit_codebooks
 from vidrec.jobs.evaluate import keep_to_fold
 from vidrec.jobs.fit import fit
@@ -31,7 +31,7 @@ from vidrec.jobs.svm_heads import MeanVectors, fit_svm_heads
 from vidrec.learn import Pooling
 from vidrec.learn.calibration import best_calibrated
 from vidrec.learn.heads import HeadGrid
-from vidrec.tasks.concepts import Member
+from vidrec.tasks.concepts import Concepts, Member
 from vidrec.tasks.encoded import EncodedBackbone
 from vidrec.tasks.extraction import MEAN
 from vidrec.tasks.tag_learning import FineTuning, HeadLearning
@@ -188,7 +188,7 @@ def untrained_networks(settings: TrainSettings) -> list[Network]:
 def earlier_members(settings: TrainSettings) -> tuple[list[Member], list[str], set[str]]:
     """The members of ``model.members``, their concepts, and the files that those runs used."""
     paths = settings.model.members
-    tasks = [load(path) for path in paths]
+    tasks = [load_as(Concepts, path) for path in paths]
     for path, task in zip(paths, tasks, strict=True):
         if differing := set(task.concepts) ^ set(tasks[0].concepts):
             raise InputError(
