@@ -19,7 +19,7 @@ def test_a_folder_gives_rows_and_a_report_and_names_what_is_too_short(tmp_path, 
     write_video(source / "<b>uneven.mp4", face(2 * wave(uneven[:-1], 140)), uneven)
     shots = (
         face(2 * wave(times, 60)),
-        face(2 * wave(times, 100)).flip(3) // 2,
+        face(4 * wave(times, 100)).flip(3) // 2,
         255 - face(0 * times),
     )
     write_video(source / "cuts.mp4", torch.cat(shots)[:220], 20)

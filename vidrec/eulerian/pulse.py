@@ -160,7 +160,9 @@ def _clearest(lines: Lines, steps: Tensor, barred: Tensor) -> tuple[int, float, 
     left = lines.fit(left, torch.where(hertz < peak, hertz, 2 * peak))[1]
     noise, count = lines.noise(left, peak)
     gain = math.tau * lines.seconds / len(lines.times)  # of a step, for each hertz
-    floor = noise.maximum(0.6 * jumps) + (_FAINTEST * gain * peak) ** 2
+    # B-frames repeat every five frames or fewer, which at low frame rates is within the band.
+    faintest = _FAINTEST * torch.where(gain * peak > math.tau / 5.3, 4, 1)
+    floor = noise.maximum(0.6 * jumps) + (faintest * gain * peak) ** 2
     is_pulse = (clarity > 0) & (base < (_STRONGEST * gain * hertz) ** 2)
     is_pulse &= (hertz > BAND[0] - lines.spacing) & ~barred[lines.bin(hertz)]
     evidence = count * torch.log1p(strength / floor / count) * is_pulse
