@@ -10,7 +10,7 @@ task: magnify
 model:
   preset: null # pulse, breathing or vibration: a band, a method and an alpha
   band: null # [low,high] in hertz, or auto; by default the preset's, or else auto
-  alpha: null # changes grow 1 + alpha times; by default the preset's, or 10, or 50 for colour
+  alpha: null # changes grow 1 + alpha times; by default the preset's, or from 10 to 50
   fps: null # the rate at which slow motion was recorded
   region: null # [x1,y1,x2,y2] in pixels: magnify and measure only this
   mask: null # or a picture, of the frames' size, that is white there

@@ -1,4 +1,5 @@
 import math
+import re
 from fractions import Fraction
 
 import pytest
@@ -54,21 +55,24 @@ def test_stripes_that_fill_a_still_frame_grow_elevenfold_from_one_decoding(tmp_p
     assert "The camera was still" in report
 
 
-def test_auto_finds_the_motion_in_recorded_time_and_a_region_is_measured(stirring, tmp_path):
-    settings = "model.fps=300", "model.region=[80,48,176,96]", "magnifier=motion"
-    report = magnify(stirring, tmp_path, *settings)
-    (signal,) = (row for row in table(tmp_path / "signals.csv") if row["chosen"] == "1")
-    assert float(signal["frequency"]) == pytest.approx(20, abs=0.5)
-    peak = max(table(tmp_path / "spectrum.csv"), key=lambda row: float(row["motion_pixels"]))
+def test_auto_finds_the_motion_in_recorded_time_and_a_region_is_measured(tmp_path):
+    clip, path = tmp_path / "clip.mp4", shake("in band", 120, 0.1) * torch.tensor([-1, 0, 0])
+    write_video(clip, film(path, "none"), 30, FINE)
+    report = magnify(clip, out := tmp_path / "o", "model.fps=300", "model.region=[80,48,176,96]")
+    (signal,) = (row for row in table(out / "signals.csv") if row["chosen"] == "1")
+    assert (float(signal["frequency"]), signal["kind"]) == (pytest.approx(20, abs=0.5), "motion")
+    peak = max(table(out / "spectrum.csv"), key=lambda row: float(row["motion_pixels"]))
     assert float(peak["frequency"]) == pytest.approx(20, abs=1.5)
-    rows = table(tmp_path / "displacement.csv")
+    rows = table(out / "displacement.csv")
     time, dx = (torch.tensor([float(row[key]) for row in rows]) for key in ("time", "dx"))
     torch.testing.assert_close(time, torch.arange(120) / 300)
     assert (dx - 0.1 * torch.sin(2 * math.pi * 20 * time)).std() < 0.03
-    result, source = VideoReader(tmp_path / "clip.mp4"), VideoReader(stirring)
+    result, source = VideoReader(out / "clip.mp4"), VideoReader(clip)
     torch.testing.assert_close(result.edges, source.edges)
-    assert gain(result[60:], "patch")[0] > 8
+    change = result[60:].float().std(0)
+    assert change[:, 48:96, 80:176].mean() > 2 * change[:, :32].mean()
     assert report.count("<img") == 5
+    assert int(re.search(r"with alpha (\d+)", report)[1]) == pytest.approx(2 / 0.1, abs=4)
 
 
 @pytest.mark.parametrize(("choice", "method"), [([], "colour"), (["magnifier=phase"], "phase")])

@@ -90,7 +90,11 @@ def _magnify(task: MagnifyTask, settings: MagnifySettings, step: Step) -> Outcom
         band = chosen.band if chosen else None
     slices: dict[str, Tensor] = {}
     if band:
-        magnifier, method = settings.build(band, chosen.kind if chosen else None)
+        kind, pixels = "motion", torch.inf
+        if spectra and chosen:
+            nearest = (spectra.frequencies - chosen.frequency).abs().argmin()
+            kind, pixels = chosen.kind, float(spectra.columns["motion_pixels"][nearest])
+        magnifier, method = settings.build(band, kind, pixels)
         watched = None if spectra else measures
         slices = _write(task, magnifier, reader, mask, watched, settings.model, step, outcome.notes)
         spectra = spectra or measures.survey.finish()

@@ -29,7 +29,8 @@ _PRESETS = {
     "breathing": _Preset((0.15, 1.0), "motion", 15),
     "vibration": _Preset((4.0, math.inf), "phase", 20),
 }
-_ALPHA, _COLOUR_ALPHA = 10, 50
+_LEAST_ALPHA, _MOST_ALPHA = 10, 50  # by default
+_VISIBLE = 2  # pixels to which a motion of known size is brought
 _BELOW_NYQUIST = 0.45  # of the frame rate
 
 
@@ -75,7 +76,7 @@ class MagnifySettings(Untrained, OnInput):
             raise InputError(f"model.mask={model.mask} is all black. White marks what to magnify.")
         band = model.band if isinstance(model.band, tuple) else (1.0, 2.0)
         check_order(*band)
-        self.build(band, None)
+        self.build(band)
 
     @property
     def searches(self) -> bool:
@@ -92,13 +93,16 @@ class MagnifySettings(Untrained, OnInput):
         # Where the rate leaves no room for it, the band's own check says so.
         return low, min(high, highest) if highest > low else min(high, 2 * low)
 
-    def build(self, band: Band, kind: str | None) -> tuple[Magnifier, str]:
-        """A magnifier for a signal of this kind, and the name of its method."""
+    def build(
+        self, band: Band, kind: str = "motion", pixels: float = math.inf
+    ) -> tuple[Magnifier, str]:
+        """A magnifier and its method's name, for a signal of this kind that moves by ``pixels``."""
         preset = _PRESETS.get(self.model.preset or "")
-        spec = self.magnifier or {"part": preset.method if preset else kind or "motion"}
+        spec = self.magnifier or {"part": preset.method if preset else kind}
         alpha = self.model.alpha
         if alpha is None:
-            usual = _COLOUR_ALPHA if spec.get("part") == "colour" else _ALPHA
+            visible = min(max(round(_VISIBLE / max(pixels, 1e-6)), _LEAST_ALPHA), _MOST_ALPHA)
+            usual = _MOST_ALPHA if spec.get("part") == "colour" else visible
             alpha = preset.alpha if preset and preset.method == spec.get("part") else usual
         in_band = parts.build("filter", {**self.filter, "low": band[0], "high": band[1]})
         return Magnifier(parts.build("magnifier", spec), in_band, alpha), str(spec["part"])

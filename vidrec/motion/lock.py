@@ -12,7 +12,7 @@ from vidrec.motion.camera import Camera, StillCamera, camera_flow
 from vidrec.motion.flow.base import Flow, checked_flow
 from vidrec.motion.flow.lucas_kanade import LucasKanade
 from vidrec.motion.registration import SMALLEST_SIDE, KeyFrame, Registered, identities, scaling
-from vidrec.ops.compiling import fused
+from vidrec.ops.compiling import count, fused
 from vidrec.ops.resize import fitted_size, resized, stacked
 from vidrec.ops.sampling import coordinates, warp
 from vidrec.ops.stencils import X, Y, neighbour
@@ -25,6 +25,7 @@ _FOUND, _DOUBTFUL, _LOST = 0.5, 0.25, 0.1  # shares of the key's texture
 _QUORUM, _DISSENT = 0.15, 0.03  # shares of a side
 _KEY_LIFE = 128  # frames of a still camera: a slower creep is no shake
 _REACH, _LEAST_REACH = 0.12, 24  # how far a view may stray: of the shorter side, and in pixels
+_PIXELS_TO_A_FLOW_PIXEL = 30  # for the choice of when to compile
 _GLIDE = 12  # frames in which a pan catches up with the camera
 
 
@@ -170,6 +171,7 @@ class _Shot:
         return self._resampled(pictures, views)
 
     def _resampled(self, pictures: Tensor, views: Tensor) -> Tensor:
+        count(pictures[:, 0].numel() // _PIXELS_TO_A_FLOW_PIXEL)
         shown = [self._shown.contiguous()]
         for picture, view in zip(pictures, views.float(), strict=True):
             offsets = camera_flow(view[None], self._size)

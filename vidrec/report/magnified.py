@@ -79,15 +79,18 @@ class Slices:
         ]
         self._seconds, self._mask = length / rate, mask
         self._seen = 0
-        self._lines: list[list[Tensor]] = [[], []]  # rows, then columns: (2, 3, lines, pixels)
+        self._lines: list[Tensor] = []  # rows, then columns: (moments, 2, 3, lines, pixels)
 
     def add(self, before: Tensor, after: Tensor) -> None:
         if self._seen in self._frames:
-            for axis, lines in enumerate(self._lines):
-                across, along = self._places(before.shape[1:], axis)
-                pair = (frame.mT if axis else frame for frame in (before, after))
-                lines.append(torch.stack([frame[:, across, along] for frame in pair]).cpu())
             self._size = before.shape[1:]
+            for axis in (0, 1):
+                across, along = self._places(self._size, axis)
+                pair = (frame.mT if axis else frame for frame in (before, after))
+                lines = torch.stack([frame[:, across, along] for frame in pair]).cpu()
+                if len(self._lines) == axis:  # many small tensors would fragment the heap
+                    self._lines.append(lines.new_empty(len(self._frames), *lines.shape))
+                self._lines[axis][self._frames.index(self._seen)] = lines
         self._seen += 1
 
     def _places(self, size: torch.Size, axis: int) -> tuple[slice, slice]:
@@ -103,7 +106,7 @@ class Slices:
 
     def pictures(self) -> dict[str, Tensor]:
         """``uint8`` pictures by their captions, with time rightwards."""
-        stacks = [torch.stack(lines, -1) for lines in self._lines]
+        stacks = [lines.movedim(0, -1) for lines in self._lines]
         gains = [
             torch.stack([(after.float() - before).abs().mean() for before, after in s.unbind(2)])
             for s in stacks
