@@ -52,6 +52,12 @@ def test_a_harmonic_is_not_taken_for_the_rate(bpm, second):
     assert read(face(beat)).bpm == pytest.approx(bpm, abs=1)
 
 
+@pytest.mark.parametrize("bpm", [57, 80])
+@pytest.mark.parametrize("rounded", [torch.round, lambda beat: (beat > 0).float()])
+def test_a_pulse_in_whole_grey_levels_is_not_taken_for_key_frames(bpm, rounded):
+    assert read(face(rounded(wave(TIMES, bpm)))).bpm == pytest.approx(bpm, abs=1)
+
+
 def test_a_rate_below_the_range_gives_no_number_and_not_its_harmonic():
     assert read(face(wave(TIMES, 33) + 0.5 * wave(TIMES, 66))).bpm is None
 

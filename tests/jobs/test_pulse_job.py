@@ -86,7 +86,7 @@ def test_a_grey_level_on_a_talking_face_survives_compression(real, tmp_path):
     reader = VideoReader(real / "clips/talking_head.mpg")
     frames = reader[:].float()
     skin = frames[:, 0] > frames[:, 2] + 20
-    frames[:, 1] += skin * wave(reader.times, 128)[:, None, None]
+    frames[:, 1] += skin * wave(reader.times, 150)[:, None, None]
     write_video(tmp_path / "a.mp4", frames.round().clamp(0, 255).byte(), reader.fps, {"crf": "20"})
     (reading,) = PulseTask().stream(tmp_path / "a.mp4")
-    assert reading.bpm == pytest.approx(128, abs=2)
+    assert reading.bpm == pytest.approx(150, abs=2)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from vidrec.errors import InputError, unknown
 from vidrec.eulerian.bands import usual_rate
-from vidrec.eulerian.pulse_impostors import impostors, key_frame_power
+from vidrec.eulerian.pulse_impostors import impostors, key_frame_power, lopsidedness
 from vidrec.eulerian.pulse_lines import Lines
 from vidrec.eulerian.pulse_regions import cell_shares, is_grey, patches
 from vidrec.eulerian.pulse_signals import METHODS
@@ -25,7 +25,7 @@ CONFIDENT = 0.5
 
 _FINALISTS = 40
 _LEAST_BEATS = 2.1
-_FAINTEST, _STRONGEST = 1.5e-4, 0.08  # amplitudes, as shares of the colour
+_FAINTEST, _ROUNDED, _STRONGEST = 1.5e-4, 2e-3, 0.08  # amplitudes, as shares of the colour
 _EVIDENCE, _SOFTNESS = 4.5, 2.0  # nats at which the confidence is a half, and its scale
 
 
@@ -156,20 +156,23 @@ def _clearest(lines: Lines, steps: Tensor, barred: Tensor) -> tuple[int, float, 
     strength, left = lines.fit(steps, peak)
     hertz, base = _fundamental(lines, left, peak, strength)
 
-    jumps = key_frame_power(lines, left, hertz)
+    gain = math.tau * lines.seconds / len(lines.times)  # of a step, for each hertz
+    # Rounding makes a pulse jump too, but by whole grey levels, and down as much as up.
+    is_rounded = (base > (_ROUNDED * gain * hertz) ** 2) & (lopsidedness(steps) < 0.5)
+    jumps = key_frame_power(lines, left, hertz) * torch.where(is_rounded, 0.08, 0.6)
     left = lines.fit(left, torch.where(hertz < peak, hertz, 2 * peak))[1]
     noise, count = lines.noise(left, peak)
-    gain = math.tau * lines.seconds / len(lines.times)  # of a step, for each hertz
     # B-frames repeat every five frames or fewer, which at low frame rates is within the band.
     faintest = _FAINTEST * torch.where(gain * peak > math.tau / 5.3, 4, 1)
-    floor = noise.maximum(0.6 * jumps) + (faintest * gain * peak) ** 2
+    floor = noise.maximum(jumps) + (faintest * gain * peak) ** 2
     is_pulse = (clarity > 0) & (base < (_STRONGEST * gain * hertz) ** 2)
     is_pulse &= (hertz > BAND[0] - lines.spacing) & ~barred[lines.bin(hertz)]
     evidence = count * torch.log1p(strength / floor / count) * is_pulse
 
     best = evidence.argmax()
     agreeing = evidence.masked_fill((hertz - hertz[best]).abs() > 0.5 / lines.seconds, -math.inf)
-    return int(chosen[best]), float(agreeing.softmax(0) @ hertz), float(evidence[best])
+    # Patches and methods that agree err in different ways, so their mean is the better rate.
+    return int(chosen[best]), float((agreeing / 5).softmax(0) @ hertz), float(evidence[best])
 
 
 def _fundamental(lines: Lines, left: Tensor, peak: Tensor, power: Tensor) -> tuple[Tensor, Tensor]:

@@ -56,3 +56,9 @@ def key_frame_power(lines: Lines, left: Tensor, hertz: Tensor) -> Tensor:
     harmonics = hertz[:, None] * torch.arange(3, 9, device=hertz.device)
     at, below, above = (lines.power_at(left, harmonics + k / lines.seconds) for k in (0, -1.3, 1.3))
     return (at - below.minimum(above)).topk(3).values[:, -1]
+
+
+def lopsidedness(steps: Tensor) -> Tensor:
+    """Of ``(N, T)``: 1 if all large steps go one way, and 0 if they go both ways alike."""
+    cubes = (steps / steps.abs().amax(1, keepdim=True).clamp(min=1e-12)) ** 3
+    return cubes.sum(1).abs() / cubes.abs().sum(1).clamp(min=1)
