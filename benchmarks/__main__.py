@@ -19,6 +19,9 @@ NAMES = (
     "flair",
     "selective_search",
     "svm",
+    "magnify",
+    "magnify_file",
+    "pulse",
 )
 
 

@@ -2,7 +2,7 @@
 # Boxes from proposals that linear SVMs score through FLAIR (Snoek et al., TRECVID 2014).
 defaults:
   - /proposals: selective_search
-  - /descriptor: opponent_sift
+  - /descriptor: t_sift
   - /encoder: fisher_64
   - _self_
 

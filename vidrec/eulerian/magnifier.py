@@ -13,8 +13,11 @@ from vidrec.eulerian.bands import check_band, frame_times
 from vidrec.eulerian.filters import Filter
 from vidrec.eulerian.streaming import in_blocks
 from vidrec.ops.compiling import count
+from vidrec.ops.precision import unmixed
+from vidrec.ops.pyramid import added
 
 _PIXELS_TO_A_FLOW_PIXEL = 100  # for the choice of when to compile
+_VALUES = 7 << 20  # of frames that a CPU works on at once
 
 
 class Method(Protocol):
@@ -80,17 +83,22 @@ class Magnifier(nn.Module):
         filtered = self.filter.stream(steps(), times)
         while True:
             # A change of a hundredth of a grey level is lost in 16 bits.
-            with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            with unmixed(torch.device("cpu")), unmixed(torch.device("cuda")):
                 if (signals := next(filtered, None)) is None:
                     return
-                frames = waiting.popleft()
-                result = self.method.amplify(frames, signals.view(-1, *shape), self.alpha)
-            if result.is_floating_point():
-                result = result.clamp(0, 1)
-            if mask is not None:
-                blend = frames + (result - frames.float()) * mask.to(frames.device)
-                result = (blend if frames.is_floating_point() else blend.round()).to(frames.dtype)
-            yield result
+            frames, signals = waiting.popleft(), signals.view(-1, *shape)
+            size = max(2, _VALUES * (1 if frames.is_cpu else 32) // frames[0].numel() // 2 * 2)
+            for piece in zip(frames.split(size), signals.split(size), strict=True):
+                yield self._amplified(*piece, mask)
+
+    def _amplified(self, frames: Tensor, signals: Tensor, mask: Tensor | None) -> Tensor:
+        with unmixed(frames.device):
+            result = self.method.amplify(frames, signals, self.alpha)
+        if result.is_floating_point():
+            result = result.clamp(0, 1)
+        if mask is None:
+            return result
+        return added(frames, (result - frames.to(signals.dtype)) * mask.to(frames.device))
 
 
 def _check(block: Tensor, seen: int, expected: int, mask: Tensor | None) -> None:

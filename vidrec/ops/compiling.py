@@ -28,7 +28,7 @@ _WORTH_COMPILING = 10_000_000  # pixels: about where the time saved repays loadi
 _OPTIONS: dict[str, Any] = {
     # One kernel serves every size, so its threading must not follow the first size that it sees.
     "cpp.dynamic_threads": True,
-    "cpp.threads": 1 << 20,
+    "cpp.threads": 64,  # with far more, innermost loops are shared out too, which is a third slower
     "cpp.min_chunk_size": 0,
     "cpp.enable_floating_point_contract_flag": "fast",
     "assert_indirect_indexing": False,  # every kernel clamps its indices

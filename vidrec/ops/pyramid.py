@@ -92,7 +92,8 @@ def _halve(planes: Tensor) -> Tensor:
 
 @fused
 def _double(planes: Tensor) -> Tensor:
-    return torch.stack(_on_and_between(_widened(planes), Y), -2).flatten(1, 2)
+    wide = _widened(planes)
+    return _on_and_between(neighbour(wide, -1, Y), wide, neighbour(wide, 1, Y), Y)
 
 
 @fused
@@ -107,9 +108,10 @@ def _double_onto(finer: Tensor, planes: Tensor) -> Tensor:
 
 
 def _widened(planes: Tensor) -> Tensor:
-    return torch.stack(_on_and_between(planes, X), -1).flatten(-2)
+    padded = torch.cat([planes[..., :1], planes, planes[..., -1:]], X)
+    return _on_and_between(padded[..., :-2], padded[..., 1:-1], padded[..., 2:], X)
 
 
-def _on_and_between(planes: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-    before, after = neighbour(planes, -1, axis), neighbour(planes, 1, axis)
-    return (before + after).add_(planes, alpha=6).mul_(1 / 8), (planes + after).mul_(1 / 2)
+def _on_and_between(before: Tensor, here: Tensor, after: Tensor, axis: int) -> Tensor:
+    on, between = (before + after).add_(here, alpha=6).mul_(1 / 8), (here + after).mul_(1 / 2)
+    return torch.stack([on, between], axis).flatten(axis - 1, axis)
