@@ -22,7 +22,7 @@ class BadFileError(InputError):
 
 def list_bad_files(errors: Iterable[BadFileError]) -> str:
     lines = sorted(f"  {error}" for error in errors)
-    return "\n".join([f"{len(lines)} file{'s' * (len(lines) != 1)} cannot be read:", *lines])
+    return "\n".join([f"{len(lines)} file{'s' * (len(lines) != 1)} cannot be used:", *lines])
 
 
 def unknown(kind: str, name: object, choices: Iterable[str], hint: str = "") -> InputError:

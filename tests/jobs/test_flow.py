@@ -128,7 +128,7 @@ def test_bad_files_are_listed_and_leave_nothing(own_flow, tmp_path, capsys):
     (greys(source / "torn", range(40)) / "00038.png").write_bytes(b"not a picture")
     (source / "empty.mp4").touch()
     message = refusal(capsys, "predict", *own_flow, f"input={source}", f"out={tmp_path / 'out'}")
-    assert "3 files cannot be read" in message
+    assert "3 files cannot be used" in message
     assert "single: flow needs two frames" in message
     assert len(table(tmp_path / "out/bad_files.csv")) == 3
     results = [name for name in files(tmp_path / "out") if name.endswith((".flo", ".mp4"))]
