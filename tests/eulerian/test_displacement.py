@@ -100,6 +100,19 @@ def test_a_blank_region_stays_put(size, noise):
     assert_within(Displacement((0, 0, 60, 50)).add(frames), torch.zeros(5, 2), 0)
 
 
+@pytest.mark.parametrize("region", [REGION, (60, 40, 80, 60)])
+def test_a_region_out_of_reach_or_hidden_gives_nan_and_no_wrong_number(region):
+    shifts = torch.arange(41.0)[:, None] * torch.tensor([2, 0.3])
+    frames = filmed(scene(torch.cat([shifts, shifts[:2]])))
+    frames[-2] = 90
+    found = Displacement(region).add(frames)
+    is_found = found[:41].isfinite().all(1)
+    assert is_found[:3].all()
+    assert_within(found[:41][is_found], shifts[is_found], 0.1)
+    assert found[-2].isnan().all()
+    assert_within(found[-1], shifts[1], 0.05)
+
+
 def test_wrong_regions_are_refused():
     frames = filmed(scene(path(0)))
     with pytest.raises(InputError, match="no pixel of the 150×110 frame"):

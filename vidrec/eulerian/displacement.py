@@ -19,13 +19,18 @@ _STEPS = 3  # at each level
 _TAPS = 8  # of the Gaussian that reads between pixels; its deviation is one pixel
 _RIM = 6  # pixels: nearer to the frame's edge, a moved region would read what is not there
 _APERTURE = 0.01  # a direction with less than this share of the texture cannot be measured
+_MISFIT = 0.25  # the share of a region's variance that a match may leave unexplained
+_DIMMEST = 0.2  # of the first frame's contrast
+_UNSETTLED = 0.1  # pixels of a level: a match needs no further step as long as this
 _PIXELS = 2_000_000  # at once
 
 
 class Displacement:
     """Registers each frame on the first, so errors do not add up. A change of light is ignored.
 
-    Along a straight edge no motion can be seen, and none is reported.
+    Along a straight edge no motion can be seen, and none is reported. A frame gives NaN if the
+    region is hidden in it, or has moved out of reach: about a third of its side. A pattern that
+    repeats is matched to its nearest repeat.
 
     Args:
         region: ``(x1, y1, x2, y2)`` in pixels, the far edges excluded, or weights ``(H, W)``.
@@ -78,7 +83,8 @@ class Displacement:
         shift = levels[0].new_zeros(len(frames), 2)
         for level, template in reversed(self._templates.items()):
             shift = template.find(levels[level], shift / 2**level) * 2**level
-        return shift @ self._templates[min(self._templates)].visible
+        is_lost = template.is_lost(levels[level], shift / 2**level)
+        return (shift @ template.visible).masked_fill(is_lost[:, None], math.nan)
 
 
 class _Template:
@@ -114,6 +120,7 @@ class _Template:
         if weights @ pattern.square() < 1:  # level stripes look like the bands of a lamp
             pattern = views[0] - weights @ views[0]
         gain = weights * pattern / (weights @ pattern.square() + 1e-6)
+        self._variance, self._noise = (weights @ pattern.square()).float(), 12 * noise + 0.05
         self._probes = torch.cat([inverse @ (slopes * weights), gain[None]]).T.float()
         self._first, self._weights = views[0].float(), weights.float()
         self._fit, self._light = fit.float(), light.float()
@@ -126,9 +133,22 @@ class _Template:
         shift, change = guess * is_better, torch.where(is_better, moved, still)
         for step in range(_STEPS):
             change = self._read(pictures, shift) - self._first if step else change
-            probed = change @ self._probes
-            shift = shift - (probed[:, :2] / (1 + probed[:, 2:]).clamp(min=0.2)).clamp(-1.5, 1.5)
+            shift = shift - self._step(change)[0]
         return shift
+
+    def is_lost(self, pictures: Tensor, shifts: Tensor) -> Tensor:
+        """Whether what lies at each shift is something else. A blank region is never lost."""
+        change = self._read(pictures, shifts) - self._first
+        step, gain = self._step(change)
+        is_unlike = self._misfit(change) > _MISFIT * gain.square() * self._variance + self._noise
+        is_unsettled = step.norm(dim=1) > _UNSETTLED
+        return (is_unlike | is_unsettled | (gain < _DIMMEST)) & self.visible.any()
+
+    def _step(self, change: Tensor) -> tuple[Tensor, Tensor]:
+        """How far the shifts overshoot, and the gain of the light."""
+        probed = change @ self._probes
+        gain = 1 + probed[:, 2]
+        return (probed[:, :2] / gain[:, None].clamp(min=_DIMMEST)).clamp(-1.5, 1.5), gain
 
     def _misfit(self, change: Tensor) -> Tensor:
         """What light does not explain. No light turns a pattern into its negative."""
