@@ -1,8 +1,8 @@
 # @package _global_
 # A copy of a video in which small periodic changes of motion or colour can be seen.
 defaults:
-  - /magnifier: null # the preset's; colour for a colour signal that auto finds; or else motion
-  - /filter: bandpass
+  - /magnifier: null # the preset's; colour if the band's signal is one of colour; or else motion
+  - /filter: null # bandpass; ideal for colour or a short clip, if 1 GB holds its window
   - /camera: homography
   - _self_
 

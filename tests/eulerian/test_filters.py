@@ -43,11 +43,24 @@ def test_the_papers_filters_are_differences_of_low_passes():
 
 
 def test_the_ideal_filter_is_a_windowed_sinc_without_delay(device):
-    taps = signal.firwin(61, [2, 5], window="hann", pass_zero=False, fs=30, scale=False)
+    taps = signal.firwin(61, [1, 5], window="hann", pass_zero=False, fs=30, scale=False)
     taps -= signal.windows.hann(61) * taps.sum() / 30
     held = np.pad(NOISE.numpy(), ((30, 30), (0, 0)), "edge")
     expected = signal.convolve(held, taps[:, None], "valid")
-    np.testing.assert_allclose(Ideal(2, 5, 2)(NOISE.to(device), 30).cpu(), expected, atol=1e-10)
+    filtered = Ideal(1, 5, 2)(NOISE.to(device), 30).cpu()
+    np.testing.assert_allclose(filtered[36:-36], expected[36:-36], atol=1e-10)
+
+
+@pytest.mark.parametrize(("rate", "seconds", "band"), [(24, 4, (0.8, 1.2)), (60, 3, (1.8, 2))])
+def test_the_ideal_filter_has_its_gain_all_through_a_short_clip(rate, seconds, band):
+    times = torch.arange(rate * seconds).double() / rate
+    assert (gains(Ideal(*band), sum(band) / 2, times) - 1).abs().max() < 0.05
+
+
+def test_a_window_too_long_for_the_clip_is_cut_and_one_too_short_for_the_band_refused():
+    assert Ideal(2, 2 + 1e-9)(NOISE, 30).isfinite().all()
+    with pytest.raises(InputError, match=r"less than a period of 0\.5 s"):
+        Ideal(1, 3, 0.1)
 
 
 TIMES = {

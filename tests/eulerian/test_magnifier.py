@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from tests.helpers import textured_frames
+from vidrec.errors import InputError
 from vidrec.eulerian import BandPass, Ideal, LinearColour, LinearMotion, Magnifier, PhaseMotion
 from vidrec.ops.pyramid import double, halve
 
@@ -64,6 +65,7 @@ def test_phase_bears_larger_motion_and_leaves_less_noise():
 
 def test_linear_motion_is_the_papers_loop_over_levels_in_yiq():
     video, band_pass = 0.3 + 0.4 * trembling((70, 91)).double(), BandPass(2, 5)
+    video[:5] = video[5]  # while the steps fade in
     to_yiq = torch.tensor(
         [[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]]
     ).double()
@@ -86,6 +88,7 @@ def test_linear_motion_is_the_papers_loop_over_levels_in_yiq():
 
 def test_linear_colour_is_opencvs_pyramid_away_from_the_edges():
     video = 0.3 + 0.4 * trembling((64, 80))
+    video[:5] = video[5]  # while the steps fade in
     coarse = [
         cv2.pyrDown(cv2.pyrDown(frame)) for frame in video.permute(0, 2, 3, 1).contiguous().numpy()
     ]
@@ -172,3 +175,16 @@ def test_frames_and_times_must_match():
             list(magnifier.stream([trembling()], TIMES[:count]))
     with pytest.raises(ValueError, match="mask must be"):
         magnifier(trembling(), 30, torch.ones(3, 3))
+
+
+@pytest.mark.parametrize("kind", [BandPass, Ideal])
+def test_a_fast_change_does_not_flash_at_either_end(kind):
+    wave = 0.01 * torch.cos(2 * math.pi * 6 * torch.arange(61) / 30).view(-1, 1, 1, 1)
+    result = Magnifier(LinearColour(), kind(0.4, 3), 10)((0.5 + wave).expand(-1, 3, 4, 4), 30)
+    assert (result - 0.5).abs().max() < 0.02
+
+
+def test_the_frames_that_wait_for_a_window_count_as_its_memory():
+    frames, times = torch.zeros(8, 3, 1080, 1920, dtype=torch.uint8), torch.arange(3000) / 60
+    with pytest.raises(InputError, match=r"would hold 4\.\d GB"):
+        next(Magnifier(LinearColour(), Ideal(0.83, 1), 50).stream([frames], times))

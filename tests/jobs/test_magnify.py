@@ -11,6 +11,7 @@ from vidrec import VideoReader
 from vidrec.io.decoder import VideoFile
 from vidrec.io.masks import write_mask
 from vidrec.io.writer import video_writer, write_video
+from vidrec.jobs.magnify_settings import MagnifySettings
 
 BAND = "model.band=[1,4]"
 FINE = {"crf": "0", "preset": "veryfast"}  # a lossy encoder drops a tenth of a pixel of motion
@@ -38,7 +39,8 @@ def stirring(tmp_path_factory):
 def test_stripes_grow_elevenfold_under_a_shaking_camera(kind, layout, method, tmp_path):
     clip = stripes(tmp_path / "clip.mp4", kind, layout, 3)
     report = magnify(clip, tmp_path / "o", BAND, f"magnifier={method}")
-    assert gain(VideoReader(tmp_path / "o/clip.mp4")[30:], layout)[0] == pytest.approx(11, rel=0.2)
+    middle = VideoReader(tmp_path / "o/clip.mp4")[15:60]
+    assert gain(middle, layout)[0] == pytest.approx(11, rel=0.2)
     assert "75 of 75 frames were steadied" in report
 
 
@@ -75,12 +77,47 @@ def test_auto_finds_the_motion_in_recorded_time_and_a_region_is_measured(tmp_pat
     assert int(re.search(r"with alpha (\d+)", report)[1]) == pytest.approx(2 / 0.1, abs=4)
 
 
-@pytest.mark.parametrize(("choice", "method"), [([], "colour"), (["magnifier=phase"], "phase")])
-def test_auto_gives_a_colour_signal_the_colour_method_by_default(choice, method, tmp_path):
+@pytest.mark.parametrize(
+    ("choice", "method"),
+    [([], "colour"), ([BAND], "colour"), (["magnifier=phase"], "phase")],
+)
+def test_a_colour_signal_gets_the_colour_method_by_default(choice, method, tmp_path):
     frames = textured_frames([(0, 0)] * 120).float() / 2 + 60
     frames[:, 1, 16:48, 24:72] += 3 * torch.sin(torch.arange(120) * math.pi / 10).view(-1, 1, 1)
     write_video(tmp_path / "skin.mp4", frames.round().byte(), 30, FINE)
     assert f"by the {method} method" in magnify(tmp_path / "skin.mp4", tmp_path / "o", *choice)
+    red, green, _ = VideoReader(tmp_path / "o/skin.mp4")[:][..., 32, 48].float().T
+    assert ((green - red).std() > 20) == (method == "colour")
+
+
+def test_a_short_clip_has_the_full_gain_in_a_narrow_band(tmp_path):
+    clip = stripes(tmp_path / "clip.mp4", "slow", "whole", 0, 60)
+    magnify(clip, tmp_path / "o", "model.band=[1.8,2.2]", "model.alpha=10")
+    assert gain(VideoReader(tmp_path / "o/clip.mp4")[:], "whole")[0] == pytest.approx(11, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "seconds", "expected"),
+    [
+        ("colour", (720, 1280), 600, "ideal"),
+        ("colour", (2160, 3840), 600, "bandpass"),
+        ("motion", (720, 1280), 60, "bandpass"),
+        ("motion", (720, 1280), 3, "ideal"),
+    ],
+)
+def test_the_default_filter_is_ideal_where_it_helps_and_fits(kind, size, seconds, expected):
+    settings = MagnifySettings(task="magnify", input="in", out="o", camera={})
+    times = torch.arange(30 * seconds).double() / 30
+    assert f"the {expected} filter" in settings.build((0.75, 2.5), size, times, kind)[1]
+
+
+def test_frames_in_which_the_region_is_lost_are_left_out_with_a_note(tmp_path):
+    frames = film(torch.zeros(40, 3), "none")
+    frames[30:, :, 50:90, 100:140] = 128
+    write_video(tmp_path / "clip.mp4", frames, 30, FINE)
+    report = magnify(tmp_path / "clip.mp4", tmp_path / "o", BAND, "model.region=[105,55,135,85]")
+    assert "displacement.csv leaves out 10 of 40 frames" in report
+    assert len(table(tmp_path / "o/displacement.csv")) == 30
 
 
 def test_auto_may_find_nothing_and_then_writes_no_video(tmp_path):

@@ -18,7 +18,8 @@ from vidrec.eulerian.bands import check_band, check_order, frame_times, usual_ra
 from vidrec.eulerian.streaming import Backlog, in_blocks
 
 Array = np.ndarray
-_LONGEST_HISTORY = 1 << 32  # bytes
+_LONGEST = 16  # times the clip's length: a longer window would only cost memory
+_FADE = 0.8  # periods of the band's upper edge
 
 
 class Filter:
@@ -38,6 +39,17 @@ class Filter:
     def stream(self, steps: Iterable[Tensor], times: Tensor) -> Iterator[Tensor]:
         """For each block of steps ``(t, P)``, perhaps later, the filtered signals."""
         raise NotImplementedError
+
+    def reach(self, times: Tensor) -> int:
+        """How many frames it looks ahead. It keeps the signals of as many behind."""
+        return 0
+
+    def fade(self, seconds: Array) -> Array:
+        """The share that counts of a step so far from a clip's start or end.
+
+        A fast change that sets in at once has a part within the band, which would show as a flash.
+        """
+        return np.sin(math.pi / 2 * (seconds * self.high / _FADE).clip(0, 1)) ** 2
 
 
 class _Recursive(Filter):
@@ -127,9 +139,15 @@ class Ideal(Filter):
     def __init__(self, low: float, high: float, seconds: PositiveFloat | None = None) -> None:
         super().__init__(low, high)
         self.seconds = seconds or 4 / min(high - low, low)
+        if self.seconds < (period := 2 / (low + high)):
+            raise InputError(f"filter.seconds={seconds} is less than a period of {period:.3g} s.")
+
+    def reach(self, times: Tensor) -> int:
+        return math.ceil(self.seconds * usual_rate(times) / 2)
 
     def stream(self, steps: Iterable[Tensor], times: Tensor) -> Iterator[Tensor]:
         backlog, seconds, rate = Backlog(steps), times.numpy(), usual_rate(times)
+        length = min(self.seconds, _LONGEST * (seconds[-1] - seconds[0]))
         past: list[Tensor] = []
         start = done = 0  # the frames at which the past and the present begin
         for block in backlog:
@@ -139,29 +157,33 @@ class Ideal(Filter):
             )
             while past and start + len(past[0]) < first:
                 start += len(past.pop(0))
-            if min(self.seconds * rate, len(seconds)) * block[0].nbytes > _LONGEST_HISTORY:
-                raise InputError(
-                    f"The ideal filter's window of {self.seconds:.3g} s would take over 4 GB. "
-                    "Lower filter.seconds, or use filter=bandpass."
-                )
             past.append(block)
             done += len(block)
             blocks = [*past, *backlog.ahead(min(last + 1, len(seconds)) - done)]
             then = seconds[start : start + sum(map(len, blocks))]
-            yield _product(block.new_tensor(self._weights(now, then, rate)), blocks)
+            to_an_end = np.minimum(then - seconds[0] - 0.5 / rate, seconds[-1] - then + 0.5 / rate)
+            weights = self._weights(now, then, rate, length) * self.fade(to_an_end)
+            yield _product(block.new_tensor(self._levelled(weights, then)), blocks)
 
-    def _weights(self, now: Array, then: Array, rate: float) -> Array:
+    def _weights(self, now: Array, then: Array, rate: float, length: float) -> Array:
         """Of the steps that end at ``then``. Before and after the clip, its ends stand still."""
-        reach = np.arange(1, math.ceil(self.seconds * rate / 2) + 1) / rate
+        reach = np.arange(1, math.ceil(length * rate / 2) + 1) / rate
         padded = np.concatenate([then[0] - reach[::-1], then, then[-1] + reach])
         spacing = np.gradient(padded).clip(max=0.5 / self.high)  # no frame stands for a gap
         offsets = padded - now[:, None]
-        window = np.cos(math.pi * (offsets / self.seconds).clip(-0.5, 0.5)) ** 2 * spacing
+        window = np.cos(math.pi * (offsets / length).clip(-0.5, 0.5)) ** 2 * spacing
         kernel = window * sum(
             sign * f * np.sinc(2 * f * offsets) for sign, f in ((2, self.high), (-2, self.low))
         )
         kernel -= window * kernel.sum(1, keepdims=True) / window.sum(1, keepdims=True)
-        return kernel[:, ::-1].cumsum(1)[:, ::-1][:, len(reach) : -len(reach)].copy()
+        return kernel[:, ::-1].cumsum(1)[:, ::-1][:, len(reach) : -len(reach)]
+
+    def _levelled(self, weights: Array, then: Array) -> Array:
+        """Without this, a narrow band is faint for many periods from either end of a clip."""
+        middle = (self.low + self.high) / 2
+        wave = np.exp(2j * math.pi * middle * then)
+        gains = abs(weights @ np.diff(wave, prepend=wave[0]))
+        return weights / gains.clip(min((self.high - self.low) / middle, 1), 1)[:, None]
 
 
 def _block_matrix(decays: Array, shares: Array) -> Array:

@@ -16,7 +16,8 @@ from vidrec.ops.compiling import count
 from vidrec.ops.precision import unmixed
 from vidrec.ops.pyramid import added
 
-_PIXELS_TO_A_FLOW_PIXEL = 100  # for the choice of when to compile
+PIXELS_TO_A_FLOW_PIXEL = 100  # for the choice of when to compile
+_MOST_HELD = 4e9  # bytes
 _VALUES = 7 << 20  # of frames that a CPU works on at once
 
 
@@ -58,6 +59,14 @@ class Magnifier(nn.Module):
         check_band(self.filter.low, self.filter.high, times)
         return self._magnified(chunks, times, mask)
 
+    @torch.no_grad()
+    def held_bytes(self, frame: Tensor, times: Tensor) -> int:
+        """What a stream of such frames keeps for the filter's window: frames, and their signals."""
+        if not (reach := self.filter.reach(times)):
+            return 0
+        signals = next(self.method.steps([frame[None]], self.alpha))
+        return min(reach, len(times)) * frame.nbytes + min(2 * reach, len(times)) * signals.nbytes
+
     def _magnified(
         self, chunks: Iterable[Tensor], times: Tensor, mask: Tensor | None
     ) -> Iterator[Tensor]:
@@ -69,15 +78,24 @@ class Magnifier(nn.Module):
             for block in in_blocks(chunks):
                 seen += len(block)
                 _check(block, seen, len(times), mask)
-                count(block[..., 0, :, :].numel() // _PIXELS_TO_A_FLOW_PIXEL)
+                if seen == len(block) and (held := self.held_bytes(block[0], times)) > _MOST_HELD:
+                    raise InputError(
+                        f"The filter's window would hold {held / 1e9:.1f} GB of these frames. "
+                        "Lower filter.seconds, or use filter=bandpass."
+                    )
+                count(block[..., 0, :, :].numel() // PIXELS_TO_A_FLOW_PIXEL)
                 waiting.append(block.contiguous())
                 yield waiting[-1]
             if seen < len(times):
                 raise ValueError(f"got {seen} frames for {len(times)} times")
 
         def steps() -> Iterator[Tensor]:
+            seconds = (times - times[0]).numpy()
             for each in self.method.steps(blocks(), self.alpha):
                 shape[:] = each.shape[1:]
+                shares, seconds = self.filter.fade(seconds[: len(each)]), seconds[len(each) :]
+                if shares[0] < 1 and not self.filter.reach(times):  # or else it fades both ends
+                    each = each.flatten(1) * each.new_tensor(shares)[:, None]
                 yield each.flatten(1)
 
         filtered = self.filter.stream(steps(), times)

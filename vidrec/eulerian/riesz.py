@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import Annotated
 
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import Field
 from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn import functional as F
@@ -51,7 +52,7 @@ class PhaseMotion:
         blur: The deviation, in a level's own pixels, over which phases are averaged by amplitude.
     """
 
-    def __init__(self, blur: NonNegativeFloat = 2.0) -> None:
+    def __init__(self, blur: Annotated[float, Field(ge=0, le=16)] = 2.0) -> None:
         self._taps = gaussian_taps(blur)
 
     def steps(self, blocks: Iterable[Tensor], alpha: float) -> Iterator[Tensor]:

@@ -1,6 +1,7 @@
 """Copies of the user's videos with one band of frequencies magnified, and what was measured."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from vidrec import parts
 from vidrec.errors import BadFileError, InputError
 from vidrec.eulerian.bands import check_band
 from vidrec.eulerian.displacement import Displacement
-from vidrec.eulerian.magnifier import Magnifier
+from vidrec.eulerian.magnifier import PIXELS_TO_A_FLOW_PIXEL, Magnifier
 from vidrec.eulerian.periodic import Periodic, choose
 from vidrec.eulerian.spectra import Spectra
 from vidrec.eulerian.survey import Survey
@@ -31,7 +32,6 @@ from vidrec.report.magnified import Slices, draw_energy, draw_spectrum
 from vidrec.tasks.magnify import MagnifyTask
 
 _PICTURE_SIDE = 540
-_COMPILE_STRIDE = 100  # compiling saves as much on so many frames as on the flow of one
 _SIGNALS = ["frequency", "low", "high", "kind", "strength_db", "x", "y", "aliases", "chosen"]
 _GUIDE = (
     "The spectrum and the map are measured before magnifying. A slice follows one line of pixels "
@@ -43,12 +43,12 @@ def _predict(settings: MagnifySettings, run: Run) -> InputError | None:
     settings.check()
     model, camera = settings.model, parts.build("camera", settings.camera)
     task = MagnifyTask(camera, model.least_shake, model.fps).to(run.ranks.device)
-    chosen = {key: value for key, value in settings.filter.items() if value is not None}
+    chosen = {key: value for key, value in (settings.filter or {}).items() if value is not None}
     method = settings.model_copy(update={"filter": chosen}).describe(
         "magnifier", "filter", "camera"
     )
     page = Page("Magnification of", method, _GUIDE, "magnified")
-    work = Work(partial(_of_video, task, settings), stride=_COMPILE_STRIDE)
+    work = Work(partial(_of_video, task, settings), stride=PIXELS_TO_A_FLOW_PIXEL)
     return predict_videos(work, page, settings, run, tables=partial(_write_tables, run))
 
 
@@ -79,7 +79,7 @@ def _magnify(task: MagnifyTask, settings: MagnifySettings, step: Step) -> Outcom
             step.advance(len(held.frames) // 2)
         spectra = measures.survey.finish()
         low, high = band or (0, torch.inf)
-        chosen = choose([s for s in spectra.signals() if low <= s.frequency <= high])
+        chosen = _best(spectra, (low, high))
         if chosen is None:
             within = f" from {low:g} to {high:.3g} Hz" * bool(band)
             but = " but flicker" * any(low <= s.frequency <= high for s in spectra.signals())
@@ -94,23 +94,38 @@ def _magnify(task: MagnifyTask, settings: MagnifySettings, step: Step) -> Outcom
         if spectra and chosen:
             nearest = (spectra.frequencies - chosen.frequency).abs().argmin()
             kind, pixels = chosen.kind, float(spectra.columns["motion_pixels"][nearest])
-        magnifier, method = settings.build(band, kind, pixels)
+        write = partial(_write, task, reader=reader, mask=mask, model=settings.model)
+        magnifier, summary = settings.build(band, size, times, kind, pixels)
         watched = None if spectra else measures
-        slices = _write(task, magnifier, reader, mask, watched, settings.model, step, outcome.notes)
-        spectra = spectra or measures.survey.finish()
-        found = f"Found {chosen.kind} at {chosen.frequency:.3g} Hz. " if chosen else ""
-        outcome.summary = (
-            f"{found}Magnified {band[0]:.3g} to {band[1]:.3g} Hz by the {method} method, with "
-            f"alpha {magnifier.alpha:g}. "
-        )
+        slices = write(magnifier, measures=watched, step=step, notes=outcome.notes)
+        if not spectra:
+            spectra = measures.survey.finish()
+            # Writing again in this one case spares all others a search before the writing.
+            found = None if settings.magnifier or settings.model.preset else _best(spectra, band)
+            if found and found.kind == "colour":
+                chosen, unseen = found, replace(step, advance=lambda *_: None)
+                magnifier, summary = settings.build(band, size, times, found.kind)
+                slices = write(magnifier, measures=None, step=unseen, notes=[])
+        outcome.summary = f"Found {chosen.kind} at {chosen.frequency:.3g} Hz. " if chosen else ""
+        outcome.summary += summary
     assert spectra is not None
     outcome.summary += measures.camera(settings.camera.get("part") != "none")
     print(f"{step.item.name}: {outcome.summary}")
     outcome.rows = [_signals(spectra.signals(), chosen), _spectrum(spectra)]
     outcome.tensors = measures.displacements()
+    if outcome.tensors and (missing := len(times) - len(outcome.tensors[0])):
+        outcome.notes.append(
+            f"{reader.path}: displacement.csv leaves out {missing} of {len(times)} frames, where "
+            "the camera panned, or the region was hidden, changed or too far from its first place. "
+            "A larger region reaches further."
+        )
     if step.rows:
         outcome.pictures = _pictures(spectra, band, measures.first, slices)
     return outcome
+
+
+def _best(spectra: Spectra, band: Band) -> Periodic | None:
+    return choose(signal for signal in spectra.signals() if band[0] <= signal.frequency <= band[1])
 
 
 def _write(

@@ -30,8 +30,11 @@ _PRESETS = {
     "vibration": _Preset((4.0, math.inf), "phase", 20),
 }
 _LEAST_ALPHA, _MOST_ALPHA = 10, 50  # by default
+_CAUSAL, _IDEAL = {"part": "bandpass"}, {"part": "ideal"}
 _VISIBLE = 2  # pixels to which a motion of known size is brought
 _BELOW_NYQUIST = 0.45  # of the frame rate
+_SHORT = 8  # over the band's width: the seconds in which a causal filter's slow start matters
+_AFFORDABLE = 1e9  # bytes, for a window that the user did not ask for
 
 
 def _numbers(count: int, form: str, words: tuple[str, ...] = ()) -> BeforeValidator:
@@ -42,6 +45,13 @@ def _numbers(count: int, form: str, words: tuple[str, ...] = ()) -> BeforeValida
         return value
 
     return BeforeValidator(check)
+
+
+def _magnifier(
+    method: dict[str, Any], in_band: dict[str, Any], band: Band, alpha: float
+) -> Magnifier:
+    built = parts.build("filter", {**in_band, "low": band[0], "high": band[1]})
+    return Magnifier(parts.build("magnifier", method), built, alpha)
 
 
 class MagnifyModel(BaseModel):
@@ -64,7 +74,7 @@ class MagnifyModel(BaseModel):
 class MagnifySettings(Untrained, OnInput):
     camera: dict[str, Any]
     magnifier: dict[str, Any] | None = None
-    filter: dict[str, Any]
+    filter: dict[str, Any] | None = None
     model: MagnifyModel = MagnifyModel()
 
     def check(self) -> None:
@@ -76,7 +86,7 @@ class MagnifySettings(Untrained, OnInput):
             raise InputError(f"model.mask={model.mask} is all black. White marks what to magnify.")
         band = model.band if isinstance(model.band, tuple) else (1.0, 2.0)
         check_order(*band)
-        self.build(band)
+        _magnifier(self.magnifier or {"part": "motion"}, self.filter or _CAUSAL, band, 0)
 
     @property
     def searches(self) -> bool:
@@ -94,9 +104,14 @@ class MagnifySettings(Untrained, OnInput):
         return low, min(high, highest) if highest > low else min(high, 2 * low)
 
     def build(
-        self, band: Band, kind: str = "motion", pixels: float = math.inf
+        self,
+        band: Band,
+        size: tuple[int, int],
+        times: Tensor,
+        kind: str = "motion",
+        pixels: float = math.inf,
     ) -> tuple[Magnifier, str]:
-        """A magnifier and its method's name, for a signal of this kind that moves by ``pixels``."""
+        """A magnifier and its description, for a signal of this kind that moves by ``pixels``."""
         preset = _PRESETS.get(self.model.preset or "")
         spec = self.magnifier or {"part": preset.method if preset else kind}
         alpha = self.model.alpha
@@ -104,8 +119,16 @@ class MagnifySettings(Untrained, OnInput):
             visible = min(max(round(_VISIBLE / max(pixels, 1e-6)), _LEAST_ALPHA), _MOST_ALPHA)
             usual = _MOST_ALPHA if spec.get("part") == "colour" else visible
             alpha = preset.alpha if preset and preset.method == spec.get("part") else usual
-        in_band = parts.build("filter", {**self.filter, "low": band[0], "high": band[1]})
-        return Magnifier(parts.build("magnifier", spec), in_band, alpha), str(spec["part"])
+        in_band = self.filter or _CAUSAL
+        is_short = float(times[-1] - times[0]) * (band[1] - band[0]) < _SHORT
+        if not self.filter and (is_short or spec["part"] == "colour"):
+            frame = torch.zeros(3, *size, dtype=torch.uint8)
+            if _magnifier(spec, _IDEAL, band, alpha).held_bytes(frame, times) <= _AFFORDABLE:
+                in_band = _IDEAL
+        return _magnifier(spec, in_band, band, alpha), (
+            f"Magnified {band[0]:.3g} to {band[1]:.3g} Hz by the {spec['part']} method, with "
+            f"alpha {alpha:g} and the {in_band['part']} filter. "
+        )
 
     def subject(self, size: tuple[int, int]) -> Tensor | None:
         """The region or the mask, as bool ``(H, W)``."""
