@@ -69,4 +69,6 @@ def _minute(size: tuple[int, int], options: Options) -> Path:
 def _ours(clip: Path, options: Options) -> Process:
     settings = f"model.band=[{_LOW},{_HIGH}]", f"model.alpha={_ALPHA}", *options.overrides()
     paths = f"input={clip}", f"out={mkdtemp(dir=options.scratch)}"
-    return run_module("vidrec", "predict", "experiment=magnify", *paths, *settings)
+    return run_module(
+        "vidrec", "predict", "experiment=magnify", "magnifier=motion", *paths, *settings
+    )

@@ -144,19 +144,32 @@ def _checked(key: str, value: Any, annotation: Any) -> Any:
 
 
 def source_digest(part: type) -> str:
-    """A hash of the files that define a class and its bases, so an edit invalidates caches."""
+    """A hash of the files of a class, its bases and what they use: an edit invalidates caches."""
     digest = hashlib.sha256()
     for base in part.__mro__:
         if base.__module__.partition(".")[0] in ("builtins", "torch"):
             continue
         file = getattr(sys.modules.get(base.__module__), "__file__", None)
         if file:
-            for source in [Path(file), *_neighbours(Path(file))]:
+            for source in [Path(file), *_neighbours(Path(file)), *_used_by(base.__module__)]:
                 digest.update(source.read_bytes())
         else:  # defined in a notebook, where the text of its methods is all there is
             methods = filter(inspect.isfunction, vars(base).values())
             digest.update("".join(map(inspect.getsource, methods)).encode())
     return digest.hexdigest()
+
+
+def _used_by(module: str) -> list[Path]:
+    """The files of this package whose functions and classes a module imports, at any depth."""
+    found: set[str] = set()
+    waiting = [module]
+    while waiting:
+        values = filter(callable, list(vars(sys.modules[waiting.pop()]).values()))
+        homes = {str(getattr(value, "__module__", "")) for value in values}
+        new = {home for home in homes if home.startswith("vidrec.")} - found - {module}
+        found |= new
+        waiting += new
+    return [Path(str(sys.modules[name].__file__)) for name in sorted(found)]
 
 
 def _neighbours(file: Path) -> list[Path]:

@@ -1,3 +1,3 @@
 # On a Riesz pyramid: larger motion with less noise, and slower
 part: phase
-blur: 2 # over which phases are averaged, in pixels of each level
+blur: 1.25 # over which phases are averaged, in pixels of each level

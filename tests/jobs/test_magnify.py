@@ -39,8 +39,7 @@ def stirring(tmp_path_factory):
 def test_stripes_grow_elevenfold_under_a_shaking_camera(kind, layout, method, tmp_path):
     clip = stripes(tmp_path / "clip.mp4", kind, layout, 3)
     report = magnify(clip, tmp_path / "o", BAND, f"magnifier={method}")
-    middle = VideoReader(tmp_path / "o/clip.mp4")[15:60]
-    assert gain(middle, layout)[0] == pytest.approx(11, rel=0.2)
+    assert gain(VideoReader(tmp_path / "o/clip.mp4")[30:], layout)[0] == pytest.approx(11, rel=0.2)
     assert "75 of 75 frames were steadied" in report
 
 

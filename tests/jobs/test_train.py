@@ -1,6 +1,7 @@
 import json
 import shutil
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 import torch
@@ -265,3 +266,11 @@ def test_a_slurm_allocation_without_srun_is_one_process(colours, tmp_path, monke
     for name, value in {"NTASKS": 2, "NTASKS_PER_NODE": 2, "NNODES": 1, "PROCID": 0}.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
     assert metrics(train(colours, tmp_path))["map"] == 1
+
+
+@pytest.mark.parametrize(("edited", "matters"), [("grouping.py", True), ("sift.py", False)])
+def test_a_parts_digest_follows_just_the_modules_that_it_uses(edited, matters, monkeypatch):
+    search, read = parts.lookup("proposals", "selective_search"), Path.read_bytes
+    before = parts.source_digest(search)
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path.name == edited))
+    assert (parts.source_digest(search) != before) == matters

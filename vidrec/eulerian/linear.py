@@ -11,10 +11,12 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
+from vidrec.ops.batches import in_pieces
 from vidrec.ops.colour import LUMA, grey
 from vidrec.ops.compiling import fused
 from vidrec.ops.pyramid import double, double_onto, halve
 
+_PIXELS = 5 << 20  # that are halved at once
 _FINEST_WAVELENGTH = 4  # pixels, of the Laplacian level 0; it doubles with each level
 
 
@@ -29,8 +31,8 @@ class _Linear:
 
     def steps(self, blocks: Iterable[Tensor], alpha: float) -> Iterator[Tensor]:
         last = None
-        for level in blocks:
-            level = halve(level) if self.chroma else _half_luma(level)
+        for block in blocks:
+            level = in_pieces(halve if self.chroma else _half_luma, _PIXELS, block)
             for _ in range(self.first_level(alpha) - 1):
                 level = halve(level)
             steps = level - torch.cat([level[:1] if last is None else last, level[:-1]])
@@ -78,7 +80,7 @@ class LinearMotion(_Linear):
     Args:
         wavelength: In pixels: finer detail gets less than the full gain. The finest level, which
             is mostly noise, gets none.
-        chroma: The share of the gain that hue and saturation get. With 0, only the luma is worked on.
+        chroma: The share of the gain that hue and saturation get. 0 is twice as fast.
     """
 
     def __init__(

@@ -52,7 +52,7 @@ class PhaseMotion:
         blur: The deviation, in a level's own pixels, over which phases are averaged by amplitude.
     """
 
-    def __init__(self, blur: Annotated[float, Field(ge=0, le=16)] = 2.0) -> None:
+    def __init__(self, blur: Annotated[float, Field(ge=0, le=16)] = 1.25) -> None:
         self._taps = gaussian_taps(blur)
 
     def steps(self, blocks: Iterable[Tensor], alpha: float) -> Iterator[Tensor]:

@@ -66,7 +66,7 @@ def _of_video(task: MagnifyTask, settings: MagnifySettings, step: Step) -> Outco
 def _magnify(task: MagnifyTask, settings: MagnifySettings, step: Step) -> Outcome:
     reader = VideoReader(step.item.path)
     size, times = (reader.height, reader.width), task.times(reader)
-    band, mask = settings.band(times), settings.subject(size)
+    band, mask = settings.band(times), settings.subject(reader)
     if band:
         check_band(*band, times)
     elif len(reader) == 1:

@@ -13,7 +13,9 @@ from vidrec.errors import InputError
 from vidrec.eulerian.bands import check_order, usual_rate
 from vidrec.eulerian.magnifier import Magnifier
 from vidrec.io.masks import read_mask
+from vidrec.io.reader import VideoReader
 from vidrec.jobs.settings import OnInput, Untrained
+from vidrec.tasks.frames import check_region
 
 Band = tuple[float, float]
 
@@ -130,8 +132,9 @@ class MagnifySettings(Untrained, OnInput):
             f"alpha {alpha:g} and the {in_band['part']} filter. "
         )
 
-    def subject(self, size: tuple[int, int]) -> Tensor | None:
+    def subject(self, reader: VideoReader) -> Tensor | None:
         """The region or the mask, as bool ``(H, W)``."""
+        size = reader.height, reader.width
         frames = f"its {size[1]}×{size[0]} frames"
         if self.model.mask:
             mask = read_mask(self.model.mask, soft=True)
@@ -142,8 +145,7 @@ class MagnifySettings(Untrained, OnInput):
         if not self.model.region:
             return None
         x1, y1, x2, y2 = self.model.region
-        if not (0 <= x1 < x2 <= size[1] and 0 <= y1 < y2 <= size[0]):
-            raise InputError(f"model.region=[{x1},{y1},{x2},{y2}] is no box within {frames}.")
+        check_region(self.model.region, reader)
         mask = torch.zeros(size, dtype=torch.bool)
         mask[y1:y2, x1:x2] = True
         return mask

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from vidrec.data.cuts import find_cuts
 from vidrec.data.prefetch import prefetch
+from vidrec.errors import BadFileError
 from vidrec.io.reader import VideoReader
 
 Result = TypeVar("Result")
@@ -47,3 +48,15 @@ def shot_by_shot(
     with closing(read_ahead(reader, device)) as frames:
         for shot in shots:
             yield from method(islice(frames, len(shot)))
+
+
+def recorded_edges(reader: VideoReader, fps: float | None) -> Tensor:
+    """When each frame was recorded and the last one ended, if that was at ``fps`` a second."""
+    return reader.edges * (reader.fps / fps) if fps else reader.edges
+
+
+def check_region(region: Sequence[int], reader: VideoReader) -> None:
+    (x1, y1, x2, y2), width, height = region, reader.width, reader.height
+    if not (0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height):
+        reason = f"model.region=[{x1},{y1},{x2},{y2}] is no box within its {width}×{height} frames"
+        raise BadFileError(reader.path, reason)

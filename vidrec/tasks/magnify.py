@@ -17,7 +17,7 @@ from vidrec.eulerian.magnifier import Magnifier
 from vidrec.io.reader import VideoReader
 from vidrec.motion import ShotDetector
 from vidrec.motion.lock import BATCH, Held, ViewLock
-from vidrec.tasks.frames import Video, read_ahead, reader_of
+from vidrec.tasks.frames import Video, read_ahead, reader_of, recorded_edges
 
 _SAMPLED_ROWS = 36  # of a frame, to find cuts
 _SETTLING = 0.7  # seconds in one place that end a pan
@@ -42,7 +42,7 @@ class MagnifyTask(LightningModule):
 
     def times(self, reader: VideoReader) -> Tensor:
         """When each frame was recorded, in seconds."""
-        return reader.times * (reader.fps / self.fps) if self.fps else reader.times
+        return recorded_edges(reader, self.fps)[:-1]
 
     def views(self, video: Video, mask: Tensor | None = None) -> Iterator[tuple[int, Held]]:
         """Batches of steady frames, each with the number of its view."""

@@ -13,7 +13,14 @@ from vidrec.eulerian.pulse import LEAST_FPS, SHORTEST, PulseMeter, Reading
 from vidrec.eulerian.pulse_traces import WORKING_PIXELS
 from vidrec.io.reader import VideoReader
 from vidrec.ops.resize import fitted_size
-from vidrec.tasks.frames import Video, reader_of, shot_by_shot, shots_of
+from vidrec.tasks.frames import (
+    Video,
+    check_region,
+    reader_of,
+    recorded_edges,
+    shot_by_shot,
+    shots_of,
+)
 
 
 class PulseTask(LightningModule):
@@ -31,7 +38,7 @@ class PulseTask(LightningModule):
 
     def edges(self, reader: VideoReader) -> Tensor:
         """When each frame was recorded, and when the last one ended, in seconds."""
-        return reader.edges * (reader.fps / self.fps) if self.fps else reader.edges
+        return recorded_edges(reader, self.fps)
 
     @torch.no_grad()
     def stream(self, video: Video, shots: Sequence[range] | None = None) -> Iterator[Reading]:
@@ -57,11 +64,7 @@ class PulseTask(LightningModule):
         if self.region is None:
             return self.meter
         (x1, y1, x2, y2), width, height = self.region, reader.width, reader.height
-        if not (0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height):
-            raise BadFileError(
-                reader.path,
-                f"model.region=[{x1},{y1},{x2},{y2}] is no box within its {width}×{height} frames",
-            )
+        check_region(self.region, reader)
         return replace(self.meter, region=(x1 / width, y1 / height, x2 / width, y2 / height))
 
 
