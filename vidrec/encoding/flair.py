@@ -14,7 +14,7 @@ from vidrec.ops.compiling import count, fused
 from vidrec.ops.norms import LEAST_NORM
 from vidrec.ops.products import dots
 
-_BLOCK = 1 << 21  # entries of boxes' vectors that a CPU holds at a time; a GPU 32 times as many
+_BLOCK = 7 << 20  # entries of boxes' vectors that a CPU holds at a time; a GPU 32 times as many
 _ENTRIES_TO_A_PIXEL = 400  # for the choice of when to compile
 
 
@@ -127,7 +127,7 @@ class Flair:
     def _one_model(self, group: Group, corners: Tensor, model: Tensor) -> tuple[Tensor, Tensor]:
         """Twice as fast: no entry is stored, and word after word, an image stays in the cache."""
         boxes, words = corners.shape[1:]
-        owners = torch.arange(words * boxes, device=corners.device) // boxes
+        owners = torch.arange(words, device=corners.device).view(-1, 1).expand(-1, boxes).flatten()
         places = corners.mT.contiguous().view(4, -1)
         both = _products(group.table, places, owners, group.step, model.contiguous(), *self._rule)
         products, masses = (each.view(words, boxes).sum(0) for each in both)

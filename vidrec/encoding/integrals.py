@@ -18,7 +18,7 @@ from torch.nn import functional as F
 
 from vidrec.ops.compiling import fused
 
-_TABLE = 3 << 20  # entries of one group on a CPU; a GPU takes 32 times as many
+_TABLE = 4 << 20  # entries of one group on a CPU; a GPU takes 32 times as many
 _HEAVY = 1000  # descriptors of a word, as a sky gives, beside which 32 bits would blur a faint one
 _RUN = 16  # rows that `_accumulate` adds one after another
 

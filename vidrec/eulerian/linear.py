@@ -5,6 +5,7 @@ gain is filtered, and the rest of the pyramid is built from the result.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Annotated
 
 import torch
@@ -35,19 +36,18 @@ class _Linear:
             level = in_pieces(halve if self.chroma else _half_luma, _PIXELS, block)
             for _ in range(self.first_level(alpha) - 1):
                 level = halve(level)
-            steps = level - torch.cat([level[:1] if last is None else last, level[:-1]])
+            steps = _steps(level, level[:1] if last is None else last)
             last = level[-1:]
             yield steps
 
-    def _spread(self, frames: Tensor, change: Tensor, gain: float, alpha: float) -> Tensor:
-        """Add a level's change to the frames."""
-        if change.shape[-3] == 3:
+    def _spread(self, frames: Tensor, filtered: Tensor, gains: list[float], alpha: float) -> Tensor:
+        """Add the change to the frames, with a gain for each level from the first."""
+        scale = 1 / 255 if frames.is_floating_point() and not self.chroma else 1  # of the luma
+        change = _weighted(filtered, tuple(scale * float(b - a) for a, b in pairwise([0, *gains])))
+        if change.shape[-3] == 3 and self.chroma != 1:
             # Scaling I and Q of YIQ is a blend with the luma.
             each = torch.eye(3, device=change.device, dtype=change.dtype)
-            change = _mixed(change, gain * change.new_tensor(LUMA).lerp(each, self.chroma))
-        else:
-            is_scaled = frames.is_floating_point() and not self.chroma  # as luma counts to 255
-            change = change * (gain / 255 if is_scaled else gain)
+            change = _mixed(change, change.new_tensor(LUMA).lerp(each, self.chroma))
         for level in range(self.first_level(alpha) - 1, 0, -1):
             change = double(change, [-(-side >> level) for side in frames.shape[-2:]])
         return double_onto(frames, change)
@@ -71,7 +71,7 @@ class LinearColour(_Linear):
         return self.level
 
     def amplify(self, frames: Tensor, filtered: Tensor, alpha: float) -> Tensor:
-        return self._spread(frames, filtered, alpha, alpha)
+        return self._spread(frames, filtered, [alpha], alpha)
 
 
 class LinearMotion(_Linear):
@@ -104,22 +104,27 @@ class LinearMotion(_Linear):
 
     def amplify(self, frames: Tensor, filtered: Tensor, alpha: float) -> Tensor:
         gains = self.gains(alpha)[self.first_level(alpha) :]
-        return self._spread(frames, _weighted(filtered, gains), gains[0], alpha)
+        return self._spread(frames, filtered, gains, alpha)
 
 
-def _weighted(level: Tensor, gains: list[float]) -> Tensor:
-    """The Laplacian levels times their gains, collapsed, over the first gain.
+@fused
+def _weighted(level: Tensor, rises: tuple[float, ...]) -> Tensor:
+    """The Laplacian levels times their gains, collapsed.
 
-    That is a sum of the Gaussian levels, each times its gain's rise.
+    That is the sum of the Gaussian levels, each times its gain's rise from the level before.
     """
     levels = [level]
-    for _ in gains[1:]:
+    for _ in rises[1:]:
         levels.append(halve(levels[-1]))
-    total = None
-    for k in range(len(gains) - 1, 0, -1):
-        share = levels[k] * ((gains[k] - gains[k - 1]) / gains[0])
-        total = share if total is None else double_onto(share, total)
-    return level if total is None else double_onto(level, total)
+    total = levels.pop() * rises[-1]
+    for rise in rises[-2::-1]:
+        total = double_onto(levels.pop() * rise, total)
+    return total
+
+
+@fused
+def _steps(level: Tensor, last: Tensor) -> Tensor:
+    return torch.cat([level[:1] - last, level[1:] - level[:-1]])
 
 
 def _half_luma(frames: Tensor) -> Tensor:
