@@ -17,11 +17,13 @@ from benchmarks.photographs import SIZE, fitted, photographs
 from benchmarks.timing import Options, Row, row, take_turns
 from vidrec.encoding import Encoding, GaussianMixture
 from vidrec.features import DenseSift
+from vidrec.ops.memory import reuse_freed_memory
 
 _WORDS, _STEPS = 256, 10
 
 
 def run(options: Options) -> Iterator[Row]:
+    reuse_freed_memory()  # as jobs do; it serves both sides
     sift = DenseSift("opponent", contrast=0)
     encoding, rows = fitted(sift, options)
     yield from _pictures(sift, encoding, options)
@@ -69,7 +71,7 @@ def _pictures(sift: DenseSift, encoding: Encoding, options: Options) -> Iterator
 
 
 def _mixtures(rows: Tensor, options: Options) -> Iterator[Row]:
-    """The same number of EM steps. Ours includes its k-means; peers take their cheapest start."""
+    """The same number of EM steps. Ours and OpenCV start by k-means, the others more cheaply."""
     array = rows.cpu().numpy()
 
     def ours() -> list[np.ndarray]:
@@ -87,7 +89,7 @@ def _mixtures(rows: Tensor, options: Options) -> Iterator[Row]:
         em = cv2.ml.EM.create()
         em.setClustersNumber(_WORDS)
         em.setTermCriteria((cv2.TERM_CRITERIA_COUNT, _STEPS, 0))
-        em.trainE(array, array[:: len(array) // _WORDS][:_WORDS])
+        em.trainEM(array)
         return [em.getWeights()[0], em.getMeans(), np.stack([np.diag(c) for c in em.getCovs()])]
 
     sides: dict[str, Callable[[], Any]] = {"scikit-learn": scikit_learn, "OpenCV": opencv}

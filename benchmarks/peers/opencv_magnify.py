@@ -27,7 +27,7 @@ def magnify(
     for frame in frames:
         source = frame if chroma else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
         if is_first := not levels:
-            levels = [source.astype(np.float32)]
+            levels, wide = [source.astype(np.float32)], frame.astype(np.float32)
             for _ in range(len(gains) + 1):
                 levels.append(cv2.pyrDown(levels[-1]))
             bands, spare = ([np.empty_like(level) for level in levels] for _ in range(2))
@@ -51,4 +51,4 @@ def magnify(
         if chroma:
             yield cv2.add(levels[0], change, dtype=cv2.CV_8U)
         else:
-            yield cv2.add(frame, cv2.cvtColor(change, cv2.COLOR_GRAY2RGB), dtype=cv2.CV_8U)
+            yield cv2.add(frame, cv2.cvtColor(change, cv2.COLOR_GRAY2RGB, wide), dtype=cv2.CV_8U)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from vidrec.features.local import Local
 from vidrec.ops.colour import grey
-from vidrec.ops.norms import signed_power, unit
+from vidrec.ops.norms import LEAST_NORM, signed_power, unit
 from vidrec.ops.orientations import orientation_votes
 from vidrec.ops.stencils import gaussian_taps
 
@@ -62,7 +62,7 @@ class DenseSift(nn.Module):
         span = (_CELLS - 1) * max(self.cells)
         grid = [max(0, (side - 1 - span) // self.step + 1) for side in pictures.shape[2:]]
         with torch.autocast(pictures.device.type, enabled=False):
-            channels = _channels(pictures, self.colour)
+            channels = _channels(pictures, self.colour).contiguous()
             y, x = (torch.arange(n, device=channels.device, dtype=channels.dtype) for n in grid)
             points = torch.cartesian_prod(y, x).flip(1).view(-1, 2) * self.step + (span + 1) / 2
             points = points.repeat(len(self.cells), 1)
@@ -79,32 +79,36 @@ class DenseSift(nn.Module):
         return Local(vectors, torch.stack([width - x, y], 1))
 
     def _describe(self, channels: Tensor, cell: int, grid: list[int]) -> Tensor:
-        smooth = _filtered(channels, gaussian_taps(cell * _BLUR))
+        smooth = _blurred(channels, gaussian_taps(cell * _BLUR))
         # Padded so that the first cell's triangle starts at the first pixel.
         first = (_CELLS - 1) * (max(self.cells) - cell) // 2
         padding = (cell - 1 - first, cell - 1) * 2
         x, y = (
-            F.pad(slope, padding, "replicate").permute(0, 2, 3, 1)
+            F.pad(slope, padding, "replicate").permute(0, 2, 3, 1).contiguous()
             for slope in torch.gradient(smooth, dim=(3, 2))
         )
         votes = orientation_votes(x, y, _BINS).flatten(3).permute(0, 3, 1, 2)
         stride = math.gcd(self.step, cell)
-        triangle = [1 - abs(k) / cell for k in range(1 - cell, cell)]
-        patches = _convolved(votes, triangle, stride).permute(0, 2, 3, 1).unflatten(3, (-1, _BINS))
+        patches = _pooled(votes, cell, stride).permute(0, 2, 3, 1).unflatten(3, (-1, _BINS))
         for axis, count in zip((1, 2), grid, strict=True):
             patches = patches.unfold(axis, (_CELLS - 1) * cell // stride + 1, self.step // stride)
             patches = patches.narrow(axis, 0, count)[..., :: cell // stride]
         window = channels.new_tensor(_window(cell))
         weights = torch.outer(window, window)[..., None] / ((_CELLS - 1) * cell + 1) ** 2
-        histograms = patches.movedim(4, -1).contiguous().flatten(4)
-        histograms = histograms * weights.expand(-1, -1, _BINS).flatten()
+        histograms = patches.movedim(4, -1).clone(memory_format=torch.contiguous_format).flatten(4)
+        histograms = histograms.mul_(weights.expand(-1, -1, _BINS).flatten())
         return self._normalised(histograms).flatten(3).flatten(1, 2)
 
     def _normalised(self, histograms: Tensor) -> Tensor:
         has_contrast = histograms.sum(-1, keepdim=True) > self.contrast
         length = torch.linalg.vector_norm(histograms, dim=-1, keepdim=True)
         clipped = histograms.minimum(_CLIP * length * has_contrast)
-        return signed_power(unit(clipped, "l1"), 0.5) if self.root else unit(clipped)
+        if not self.root:
+            return unit(clipped)
+        total = clipped.sum(-1, keepdim=True).clamp(min=LEAST_NORM)
+        if clipped.requires_grad:
+            return signed_power(clipped / total, 0.5)
+        return clipped.div_(total).sqrt_()
 
 
 def _channels(pictures: Tensor, colour: Colour) -> Tensor:
@@ -123,17 +127,23 @@ def _channels(pictures: Tensor, colour: Colour) -> Tensor:
     return torch.stack([*chroma, intensity], 1)
 
 
-def _filtered(channels: Tensor, taps: tuple[float, ...]) -> Tensor:
-    return _convolved(F.pad(channels, (len(taps) // 2,) * 4, "replicate"), list(taps), 1)
+def _blurred(channels: Tensor, taps: tuple[float, ...]) -> Tensor:
+    """By shifts, as a convolution of so few channels is slow, and a GPU may round it to TF32."""
+    values = F.pad(channels, (len(taps) // 2,) * 4, "replicate")
+    for axis in (2, 3):
+        first, *rest = (values.narrow(axis, k, channels.shape[axis]) for k in range(len(taps)))
+        values = first * taps[0]
+        for shifted, tap in zip(rest, taps[1:], strict=True):
+            values.add_(shifted, alpha=tap)
+    return values
 
 
-def _convolved(maps: Tensor, taps: list[float], stride: int) -> Tensor:
-    """Each channel, along both axes, without padding."""
+def _pooled(maps: Tensor, cell: int, stride: int) -> Tensor:
+    """Each channel under a triangle, along both axes, without padding."""
     count = maps.shape[1]
-    kernel = maps.new_tensor(taps).repeat(count, 1, 1, 1)
-    # With channels last a CPU is far faster, but a GPU may round to TF32, which hides faint edges.
-    layout = torch.channels_last if maps.is_cpu else torch.contiguous_format
-    maps = maps.contiguous(memory_format=layout)
+    kernel = maps.new_tensor([1 - abs(k) / cell for k in range(1 - cell, cell)]).repeat(
+        count, 1, 1, 1
+    )
     maps = F.conv2d(maps, kernel.view(count, 1, -1, 1), stride=(stride, 1), groups=count)
     return F.conv2d(maps, kernel, stride=(1, stride), groups=count)
 
