@@ -68,8 +68,12 @@ class DenseSift(nn.Module):
             points = points.repeat(len(self.cells), 1)
             if not len(points) or not len(pictures):
                 return Local(channels.new_zeros(len(pictures), len(points), self.dim), points)
-            scales = [self._describe(channels, cell, grid) for cell in self.cells]
-            return Local(torch.cat(scales, 1), points)
+            scales = [self._patches(channels, cell, grid) for cell in self.cells]
+            histograms = torch.stack(scales, 1).flatten(-3).flatten(2, 4)
+            window = channels.new_tensor([_window(cell) for cell in self.cells])
+            weights = (window[:, :, None] * window[:, None]).flatten(1)
+            histograms = histograms.mul_(weights.repeat_interleave(_BINS, 1)[:, None])
+            return Local(self._normalised(histograms).view(len(pictures), -1, self.dim), points)
 
     def mirrored(self, local: Local, width: int) -> Local:
         """The descriptors of the same patches, were the picture flipped left to right."""
@@ -78,7 +82,8 @@ class DenseSift(nn.Module):
         x, y = local.points.unbind(1)
         return Local(vectors, torch.stack([width - x, y], 1))
 
-    def _describe(self, channels: Tensor, cell: int, grid: list[int]) -> Tensor:
+    def _patches(self, channels: Tensor, cell: int, grid: list[int]) -> Tensor:
+        """A view ``(B, rows, columns, channels, 4, 4, 8)`` of the cells' histograms."""
         smooth = _blurred(channels, gaussian_taps(cell * _BLUR))
         # Padded so that the first cell's triangle starts at the first pixel.
         first = (_CELLS - 1) * (max(self.cells) - cell) // 2
@@ -93,16 +98,13 @@ class DenseSift(nn.Module):
         for axis, count in zip((1, 2), grid, strict=True):
             patches = patches.unfold(axis, (_CELLS - 1) * cell // stride + 1, self.step // stride)
             patches = patches.narrow(axis, 0, count)[..., :: cell // stride]
-        window = channels.new_tensor(_window(cell))
-        weights = torch.outer(window, window)[..., None] / ((_CELLS - 1) * cell + 1) ** 2
-        histograms = patches.movedim(4, -1).clone(memory_format=torch.contiguous_format).flatten(4)
-        histograms = histograms.mul_(weights.expand(-1, -1, _BINS).flatten())
-        return self._normalised(histograms).flatten(3).flatten(1, 2)
+        return patches.movedim(4, -1)
 
     def _normalised(self, histograms: Tensor) -> Tensor:
         has_contrast = histograms.sum(-1, keepdim=True) > self.contrast
         length = torch.linalg.vector_norm(histograms, dim=-1, keepdim=True)
-        clipped = histograms.minimum(_CLIP * length * has_contrast)
+        limit = _CLIP * length * has_contrast
+        clipped = histograms.minimum(limit) if limit.requires_grad else histograms.clamp_(max=limit)
         if not self.root:
             return unit(clipped)
         total = clipped.sum(-1, keepdim=True).clamp(min=LEAST_NORM)
@@ -149,11 +151,11 @@ def _pooled(maps: Tensor, cell: int, stride: int) -> Tensor:
 
 
 def _window(cell: int) -> list[float]:
-    """For each cell along a side, the mean of the patch's Gaussian over the cell's triangle."""
+    """For each cell along a side: the patch's Gaussian, averaged over it, over the patch's side."""
     middles = [place - (_CELLS - 1) / 2 for place in range(_CELLS)]
     offsets = [k / cell for k in range(1 - cell, cell)]
     return [
         sum(math.exp(-(((middle + offset) / _WINDOW) ** 2) / 2) for offset in offsets)
-        / len(offsets)
+        / (len(offsets) * ((_CELLS - 1) * cell + 1))
         for middle in middles
     ]
