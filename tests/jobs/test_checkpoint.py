@@ -82,3 +82,14 @@ def test_format_1_still_opens_and_finds_what_it_found(tmp_path):
     assert (segment.label, segment.start, segment.end) == ("red", 1, 3)
     assert found.scores["blue"] < 0.1
     assert found.scores["red"] == pytest.approx(0.881, abs=0.02)
+
+
+def test_format_1_of_fisher_vectors_and_of_boxes_still_finds_what_it_found(tmp_path):
+    video = square_video(tmp_path / "v.mp4", [(0, 10, 30)], 100, 40)
+    found = vidrec.load(DATA / "format-1-fisher.ckpt").predict(video, "32")
+    assert [(s.label, s.start, s.end) for s in found.segments] == [("red", 1, 3)]
+    assert found.scores["red"] == pytest.approx(0.892, abs=0.03)
+    boxes = vidrec.load(DATA / "format-1-localize.ckpt").predict(video, "32").boxes
+    best = max(boxes, key=lambda box: box.score)
+    assert (best.label, best.frame) == ("red", 10)
+    assert (best.x1, best.y1, best.x2, best.y2) == pytest.approx((1.2, 20.6, 23.6, 44), abs=2)
