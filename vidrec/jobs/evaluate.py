@@ -55,7 +55,7 @@ def select_subset(samples: list[Sample], subset: str) -> list[Sample]:
 
 def evaluate_on(task: Concepts, samples: list[Sample], name: str, inputs: Inputs, run: Run) -> None:
     """Write ``metrics.json``, the detections and the report."""
-    labels = concepts_of(samples)
+    labels, part = concepts_of(samples), f"{name} " * (name != "all")
     if labels and not set(labels) & set(task.concepts):
         raise InputError(
             f"The data's labels ({some(labels)}) are not the detector's ({some(task.concepts)})."
@@ -63,7 +63,7 @@ def evaluate_on(task: Concepts, samples: list[Sample], name: str, inputs: Inputs
     if foreign := [label for label in labels if label not in task.concepts]:
         log.warning(f"Not trained, so these count as none of the concepts: {', '.join(foreign)}.")
     if absent := [concept for concept in task.concepts if concept not in labels]:
-        log.warning(f"No {name} video shows these, so mAP leaves them out: {', '.join(absent)}.")
+        log.warning(f"No {part}video shows these, so mAP leaves them out: {', '.join(absent)}.")
     used = set(task.provenance["files"])
     if known := sum(sample.fingerprint in used for sample in samples):
         log.warning(
@@ -73,7 +73,7 @@ def evaluate_on(task: Concepts, samples: list[Sample], name: str, inputs: Inputs
     detections = [task.decide(v) for v in inputs.logits(samples, task.members, task.sampling)]
     samples = inputs.usable(samples)
     if not samples:
-        raise InputError(f"No {name} file can be read.")
+        raise InputError(f"No {part}file can be read.")
 
     def write() -> None:
         scores = score(task.concepts, samples, detections, inputs.judgements, task.member_names)
@@ -81,7 +81,7 @@ def evaluate_on(task: Concepts, samples: list[Sample], name: str, inputs: Inputs
             scores.metrics["skipped_files"] = len(inputs.skipped)
         write_detections(run.out, detections, inputs.skipped)
         write_rows(run.out / "concepts.csv", *scores.table())
-        write_metrics(run.out, scores.metrics, f"{len(samples)} {name} files")
+        write_metrics(run.out, scores.metrics, f"{len(samples)} {part}files")
         write_evaluation_page(task, name, samples, detections, scores, run)
 
     run.ranks.first(write)
