@@ -12,6 +12,7 @@ from vidrec.encoding.integrals import Group, Integrals, box_sums
 from vidrec.encoding.pyramid import Pyramid
 from vidrec.ops.compiling import count, fused
 from vidrec.ops.norms import LEAST_NORM
+from vidrec.ops.precision import unmixed, widened
 from vidrec.ops.products import dots
 
 _BLOCK = 7 << 20  # entries of boxes' vectors that a CPU holds at a time; a GPU 32 times as many
@@ -43,7 +44,7 @@ class Flair:
             raise ValueError("descriptors and points must be finite")
         self._order = int(encoder.norm[1])
         self._rule = encoder.power, encoder.intra, self._order
-        self._vectors = vectors.detach().to(torch.promote_types(vectors.dtype, torch.float32))
+        self._vectors = widened(vectors.detach())
         # In float32, a member at the threshold would come and go, and its root is not small.
         members = encoder.members(vectors.double())
         self._members = members._replace(shares=members.shares.to(self._vectors.dtype))
@@ -59,7 +60,7 @@ class Flair:
         weight = weight.to(self._vectors).unflatten(1, (cells, encoder.blocks, encoder.words, -1))
         products = weight.new_zeros(cells, len(boxes), len(weight))
         masses = weight.new_zeros(cells, len(boxes))
-        with torch.autocast(weight.device.type, enabled=False):
+        with unmixed(weight.device):
             for group, cell, rows, corners in self._blocks(boxes):
                 if rows.start == 0:
                     models = weight[:, cell].index_select(2, group.words).transpose(1, 2).flatten(2)

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from vidrec.errors import InputError
 from vidrec.ops.colour import grey
+from vidrec.ops.precision import unmixed
 from vidrec.ops.pyramid import halve
 from vidrec.ops.stencils import X, Y, filtered
 
@@ -52,7 +53,7 @@ class Displacement:
             raise ValueError(f"frames must be (t, 3, H, W), of one size, got {tuple(chunk.shape)}")
         if not len(chunk):
             return chunk.new_zeros(0, 2, dtype=torch.float32)
-        with torch.autocast(chunk.device.type, enabled=False):
+        with unmixed(chunk.device):
             if not self._size:
                 self._start(chunk[:1])
             cropped = chunk[..., *self._crop]

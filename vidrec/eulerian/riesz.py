@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from vidrec.ops.colour import grey
 from vidrec.ops.compiling import fused
-from vidrec.ops.pyramid import added, double, double_onto, halve
+from vidrec.ops.pyramid import added, double_onto, halve
 from vidrec.ops.stencils import blurred, gaussian_taps
 
 _MARGIN = 32  # mirrored pixels, which keep opposite edges apart in the Fourier transform
@@ -80,7 +80,7 @@ class PhaseMotion:
         shifts = phases.flatten(0, 1).split([level[0, 0].numel() for level in levels], 2)
         for level, shift in zip(levels[::-1], shifts[::-1], strict=True):
             here = _change(level, shift.unflatten(2, level.shape[2:]).contiguous(), self._taps)
-            change = here if change is None else here + double(change, level.shape[2:])
+            change = here if change is None else double_onto(here, change)
         assert change is not None
         change = change.view(*frames.shape[:-3], *change.shape[1:]).expand_as(frames)
         return added(frames, change / 255 if frames.is_floating_point() else change)

@@ -11,6 +11,7 @@ from vidrec.eulerian.cells import Cells
 from vidrec.eulerian.peaks import Axis
 from vidrec.eulerian.spectra import Spectra
 from vidrec.eulerian.sums import Sums, measure
+from vidrec.ops.precision import unmixed
 
 _SECONDS = 32  # of a segment: six slow breaths
 _FRAMES = 512, 2048  # the least and the most in a segment, where the clip has them
@@ -61,7 +62,7 @@ class Survey:
         if self._seen + len(chunk) > len(self._times):
             raise ValueError(f"got {self._seen + len(chunk)} frames for {len(self._times)} times")
         each = _PIXELS * (1 if chunk.is_cpu else 32) // max(math.prod(self._size), 250_000) + 1
-        with torch.autocast(chunk.device.type, enabled=False):
+        with unmixed(chunk.device):
             for piece in chunk.split(each) if len(chunk) else ():
                 self._take(*self._cells.changes(piece))
 

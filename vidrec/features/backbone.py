@@ -1,7 +1,7 @@
 """What a backbone states and returns, and the network that applies its preprocessing."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
@@ -107,12 +107,18 @@ class Network(nn.Module):
 
     def digest(self) -> str:
         """A hash of the settings, source code and weights: all that the vectors depend on."""
-        digest = hashlib.sha256(repr(self.describe()).encode())
-        for part in (type(self), type(self.backbone), *getattr(self.backbone, "made_of", ())):
-            digest.update(parts.source_digest(part).encode())
-        for tensor in self.state_dict().values():
-            digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
-        return digest.hexdigest()
+        classes = type(self), type(self.backbone), *getattr(self.backbone, "made_of", ())
+        return digest_of(self.describe(), classes, self.state_dict().values())
+
+
+def digest_of(settings: object, classes: Iterable[type], tensors: Iterable[Tensor]) -> str:
+    """A hash of plain settings, the source code of classes, and tensors, to key a cache by."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for part in classes:
+        digest.update(parts.source_digest(part).encode())
+    for tensor in tensors:
+        digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def without_weights(spec: parts.Spec, group: str = "backbone") -> dict[str, Any]:

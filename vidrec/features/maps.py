@@ -10,6 +10,7 @@ from vidrec import parts
 from vidrec.errors import InputError
 from vidrec.features.dense import DenseFeatures
 from vidrec.features.local import Local
+from vidrec.ops.precision import unmixed
 
 
 class MapDescriptors(nn.Module):
@@ -38,7 +39,7 @@ class MapDescriptors(nn.Module):
         kind = pictures.device.type
         is_mixed = torch.is_autocast_enabled(kind)
         self.maps.dtype = torch.get_autocast_dtype(kind) if is_mixed else torch.float32
-        with torch.autocast(kind, enabled=False):
+        with unmixed(pictures.device):
             maps = self.maps(pictures.expand(-1, 3, -1, -1))
         y, x = (
             (torch.arange(cells, device=maps.device) + 0.5) * side / cells

@@ -12,6 +12,7 @@ from vidrec.features.local import Local
 from vidrec.ops.colour import grey
 from vidrec.ops.norms import LEAST_NORM, signed_power, unit
 from vidrec.ops.orientations import orientation_votes
+from vidrec.ops.precision import unmixed
 from vidrec.ops.stencils import gaussian_taps
 
 Colour = Literal["grey", "opponent", "c", "t"]
@@ -61,7 +62,7 @@ class DenseSift(nn.Module):
             raise ValueError(f"pictures must be (B, 3 or 1, H, W), got {tuple(pictures.shape)}")
         span = (_CELLS - 1) * max(self.cells)
         grid = [max(0, (side - 1 - span) // self.step + 1) for side in pictures.shape[2:]]
-        with torch.autocast(pictures.device.type, enabled=False):
+        with unmixed(pictures.device):
             channels = _channels(pictures, self.colour).contiguous()
             y, x = (torch.arange(n, device=channels.device, dtype=channels.dtype) for n in grid)
             points = torch.cartesian_prod(y, x).flip(1).view(-1, 2) * self.step + (span + 1) / 2

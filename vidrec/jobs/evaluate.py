@@ -1,7 +1,7 @@
 """Measure a trained detector on a data set."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vidrec.data.samples import DataSettings, Sample, concepts_of
@@ -26,16 +26,25 @@ def evaluate(config: Mapping[str, Any]) -> None:
 
 
 def _evaluate(settings: EvalSettings, run: Run) -> None:
-    task, data = load(settings.ckpt, run.ranks.device), settings.data
-    keep_to_fold(data, task.provenance)
+    task = load(settings.ckpt, run.ranks.device)
+    samples, subset, inputs = open_subset(settings, task.concepts, task.provenance, run)
+    evaluate_on(task, samples, subset, inputs, run)
+
+
+def open_subset(
+    settings: EvalSettings, labels: Sequence[str], provenance: Mapping[str, Any], run: Run
+) -> tuple[list[Sample], str, Inputs]:
+    """The samples to evaluate a checkpoint on, the name of that subset, and their source."""
+    data = settings.data
+    keep_to_fold(data, provenance)
     dtype = choose_dtype(settings.trainer.precision, run.ranks.device)
     inputs = Inputs(data, settings.cache.open(), run.ranks, dtype)
-    samples, subset = inputs.samples(task.concepts), data.subset or "test"
+    samples, subset = inputs.samples(labels), data.subset or "test"
     if subset in ("test", "train") and not has_given_test(samples):
-        samples = split_by_use(samples, set(task.provenance["files"]))
+        samples = split_by_use(samples, set(provenance["files"]))
     elif subset == "test":
         samples = with_test_split(samples, data.test_share, data.seed)
-    evaluate_on(task, select_subset(samples, subset), subset, inputs, run)
+    return select_subset(samples, subset), subset, inputs
 
 
 def keep_to_fold(data: DataSettings, provenance: Mapping[str, Any]) -> None:

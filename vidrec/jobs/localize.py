@@ -11,7 +11,6 @@ import torch
 from vidrec.data.annotations import boxed_labels
 from vidrec.data.layouts.voc import is_of_2007
 from vidrec.data.samples import DataSettings, Sample
-from vidrec.data.split import has_given_test, split_by_use, with_test_split
 from vidrec.errors import BadFileError, InputError, some
 from vidrec.io.files import is_picture
 from vidrec.io.tables import write_rows
@@ -20,7 +19,7 @@ from vidrec.jobs.box_pages import boxed_picture, class_entries, found_marks
 from vidrec.jobs.box_tables import box_outcome, rows_of, write_boxes, write_segments
 from vidrec.jobs.checkpoint import load_as
 from vidrec.jobs.each import Finished, Item, Outcome, Step, run_each
-from vidrec.jobs.evaluate import keep_to_fold, select_subset
+from vidrec.jobs.evaluate import open_subset
 from vidrec.jobs.inputs import Inputs
 from vidrec.jobs.results import write_bad_files, write_metrics
 from vidrec.jobs.run import Run, run_job
@@ -28,7 +27,6 @@ from vidrec.jobs.searching import searching
 from vidrec.jobs.settings import EvalSettings, PredictSettings
 from vidrec.jobs.untrained import Page, predict_videos
 from vidrec.metrics import Boxes
-from vidrec.ops.precision import choose_dtype
 from vidrec.report import draw_boxes, write_page
 from vidrec.report.page import clock
 from vidrec.tasks.box_scoring import score_boxes
@@ -93,17 +91,10 @@ def _write_overlay(task: Localize, step: Step, plan: Plan, shown: Boxes) -> None
 
 
 def _evaluate(settings: EvalSettings, run: Run) -> None:
-    task, data = load_as(Localize, settings.ckpt, run.ranks.device), settings.data
+    task = load_as(Localize, settings.ckpt, run.ranks.device)
     task.use(settings.trainer.precision)
-    keep_to_fold(data, task.provenance)
-    dtype = choose_dtype(settings.trainer.precision, run.ranks.device)
-    inputs = Inputs(data, settings.cache.open(), run.ranks, dtype)
-    samples, subset = inputs.samples(task.labels), data.subset or "test"
-    if subset in ("test", "train") and not has_given_test(samples):
-        samples = split_by_use(samples, set(task.provenance["files"]))
-    elif subset == "test":
-        samples = with_test_split(samples, data.test_share, data.seed)
-    files = files_to_evaluate(select_subset(samples, subset), subset, task.labels, inputs, run)
+    samples, subset, inputs = open_subset(settings, task.labels, task.provenance, run)
+    files = files_to_evaluate(samples, subset, task.labels, inputs, run)
     evaluate_on(task, files, subset, inputs, run)
 
 

@@ -1,6 +1,5 @@
 """Scoring proposals with linear models over FLAIR encodings."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -13,6 +12,7 @@ from vidrec import parts
 from vidrec.encoding import Encoding, Flair
 from vidrec.errors import InputError
 from vidrec.features import Local
+from vidrec.features.backbone import digest_of
 from vidrec.localize.regression import moved
 from vidrec.localize.shapes import ShapePrior
 from vidrec.ops.precision import mixed, unmixed
@@ -136,14 +136,9 @@ class Localizer(nn.Module):
 
     def features_digest(self) -> str:
         """A hash of all that `features` depend on."""
-        digest = hashlib.sha256(
-            repr([self.descriptor.spec, self.dtype, self.weight.device.type]).encode()
-        )
-        for kind in dict.fromkeys(map(type, self.descriptor.modules())):
-            digest.update(parts.source_digest(kind).encode())
-        for tensor in self.descriptor.state_dict().values():
-            digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
-        return digest.hexdigest()
+        settings = [self.descriptor.spec, self.dtype, self.weight.device.type]
+        classes = dict.fromkeys(map(type, self.descriptor.modules()))
+        return digest_of(settings, classes, self.descriptor.state_dict().values())
 
     def describe(self) -> dict[str, Any]:
         """Plain values from which `rebuild` makes the same model, less what was fitted."""

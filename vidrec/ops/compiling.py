@@ -18,6 +18,7 @@ from torch import Tensor
 
 from vidrec.errors import unknown
 from vidrec.ops.memory import reuse_freed_memory
+from vidrec.ops.precision import unmixed
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
@@ -49,7 +50,7 @@ def expect(pixels: int) -> None:
 def counted(frames: Tensor) -> Iterator[None]:
     """Around a method's work: once enough frames have gone by, kernels compile unannounced."""
     count(frames[:, 0].numel())
-    with torch.autocast(frames.device.type, enabled=False):
+    with unmixed(frames.device):
         yield
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch import distributed as dist
 
 from vidrec.errors import InputError
+from vidrec.ops.precision import unmixed
 
 Batches = Tensor | Iterable[Tensor]
 _PIECE = 4096  # rows whose products stay in a CPU's cache; a GPU takes 32 times as many
@@ -45,7 +46,7 @@ class Stream:
 
     def total(self, sums: Callable[[Tensor], Sequence[Tensor]]) -> list[Tensor]:
         """The float64 totals of what ``sums`` gives for each piece of the rows."""
-        with torch.autocast(self._nothing.device.type, enabled=False):
+        with unmixed(self._nothing.device):
             totals = [zeros.double() for zeros in sums(self._nothing)]
             for batch in self:
                 for piece in pieces(batch):

@@ -1,6 +1,5 @@
 """A trained concept detector: networks, fusion, calibration and segments."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -17,7 +16,7 @@ from torch.nn import functional as F
 from vidrec import parts
 from vidrec.data.scan import Sampling
 from vidrec.errors import BadFileError
-from vidrec.features.backbone import Network
+from vidrec.features.backbone import Network, digest_of
 from vidrec.io.files import is_picture
 from vidrec.io.thumbnails import Thumbnails
 from vidrec.learn import Calibration, fit_fusion_weights
@@ -91,11 +90,8 @@ class Member(nn.Module):
 
     def heads_digest(self) -> str:
         """A hash of all that the logits depend on, beside the network."""
-        digest = hashlib.sha256(repr(self.kernel and self.kernel.name).encode())
-        digest.update("".join(map(parts.source_digest, (Member, KernelMap))).encode())
-        for tensor in (self.weight, self.bias, *(self.kernel.buffers() if self.kernel else ())):
-            digest.update(tensor.cpu().contiguous().numpy().data)
-        return digest.hexdigest()
+        tensors = self.weight, self.bias, *(self.kernel.buffers() if self.kernel else ())
+        return digest_of(self.kernel and self.kernel.name, (Member, KernelMap), tensors)
 
     def describe(self) -> dict[str, Any]:
         kernel = {"kernel": self.kernel.name} if self.kernel else {}

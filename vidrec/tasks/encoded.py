@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from vidrec import parts
 from vidrec.encoding import Encoding, Pyramid
 from vidrec.features.backbone import Features, Preprocessing, without_weights
-from vidrec.ops.precision import mixed
+from vidrec.ops.precision import unmixed
 
 
 class EncodedBackbone(nn.Module):
@@ -78,7 +78,7 @@ class EncodedBackbone(nn.Module):
         return rows
 
     def _encode(self, pictures: Tensor) -> Tensor:
-        with mixed(torch.float32, pictures.device):  # a descriptor lowers its own precision
+        with unmixed(pictures.device):  # as in `draw`, to which the words were fitted
             each = [
                 encoding(*descriptor(pictures), pictures.shape[2:])
                 for descriptor, encoding in zip(self.descriptors, self.encodings, strict=True)
