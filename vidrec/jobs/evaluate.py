@@ -11,7 +11,7 @@ from vidrec.io.tables import write_rows
 from vidrec.jobs.checkpoint import load
 from vidrec.jobs.inputs import Inputs
 from vidrec.jobs.pages import write_evaluation_page
-from vidrec.jobs.results import write_detections, write_metrics
+from vidrec.jobs.results import of_subset, write_detections, write_metrics
 from vidrec.jobs.run import Run, run_job
 from vidrec.jobs.settings import EvalSettings
 from vidrec.ops.precision import choose_dtype
@@ -64,7 +64,7 @@ def select_subset(samples: list[Sample], subset: str) -> list[Sample]:
 
 def evaluate_on(task: Concepts, samples: list[Sample], name: str, inputs: Inputs, run: Run) -> None:
     """Write ``metrics.json``, the detections and the report."""
-    labels, part = concepts_of(samples), f"{name} " * (name != "all")
+    labels, video = concepts_of(samples), of_subset(name, "video")
     if labels and not set(labels) & set(task.concepts):
         raise InputError(
             f"The data's labels ({some(labels)}) are not the detector's ({some(task.concepts)})."
@@ -72,7 +72,7 @@ def evaluate_on(task: Concepts, samples: list[Sample], name: str, inputs: Inputs
     if foreign := [label for label in labels if label not in task.concepts]:
         log.warning(f"Not trained, so these count as none of the concepts: {', '.join(foreign)}.")
     if absent := [concept for concept in task.concepts if concept not in labels]:
-        log.warning(f"No {part}video shows these, so mAP leaves them out: {', '.join(absent)}.")
+        log.warning(f"No {video} shows these, so mAP leaves them out: {', '.join(absent)}.")
     used = set(task.provenance["files"])
     if known := sum(sample.fingerprint in used for sample in samples):
         log.warning(
@@ -82,7 +82,7 @@ def evaluate_on(task: Concepts, samples: list[Sample], name: str, inputs: Inputs
     detections = [task.decide(v) for v in inputs.logits(samples, task.members, task.sampling)]
     samples = inputs.usable(samples)
     if not samples:
-        raise InputError(f"No {part}file can be read.")
+        raise InputError(f"No {of_subset(name, 'file')} can be read.")
 
     def write() -> None:
         scores = score(task.concepts, samples, detections, inputs.judgements, task.member_names)
@@ -90,7 +90,7 @@ def evaluate_on(task: Concepts, samples: list[Sample], name: str, inputs: Inputs
             scores.metrics["skipped_files"] = len(inputs.skipped)
         write_detections(run.out, detections, inputs.skipped)
         write_rows(run.out / "concepts.csv", *scores.table())
-        write_metrics(run.out, scores.metrics, f"{len(samples)} {part}files")
+        write_metrics(run.out, scores.metrics, f"{len(samples)} {of_subset(name, 'files')}")
         write_evaluation_page(task, name, samples, detections, scores, run)
 
     run.ranks.first(write)

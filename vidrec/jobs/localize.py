@@ -21,7 +21,7 @@ from vidrec.jobs.checkpoint import load_as
 from vidrec.jobs.each import Finished, Item, Outcome, Step, run_each
 from vidrec.jobs.evaluate import open_subset
 from vidrec.jobs.inputs import Inputs
-from vidrec.jobs.results import write_bad_files, write_metrics
+from vidrec.jobs.results import of_subset, write_bad_files, write_metrics
 from vidrec.jobs.run import Run, run_job
 from vidrec.jobs.searching import searching
 from vidrec.jobs.settings import EvalSettings, PredictSettings
@@ -112,7 +112,8 @@ def files_to_evaluate(
     if foreign := [label for label in boxed if label not in labels]:
         log.warning(f"Not trained, so their boxes are left out: {', '.join(foreign)}.")
     if absent := [label for label in labels if label not in boxed]:
-        log.warning(f"No {subset} file has a box of these, so mAP leaves them out: {some(absent)}.")
+        file = of_subset(subset, "file")
+        log.warning(f"No {file} has a box of these, so mAP leaves them out: {some(absent)}.")
     files = open_annotated(samples, labels, inputs, run)
     if unknown := [file.item.name for file in files if not file.annotation.known.any()]:
         log.warning(f"Tagged but without a box, so not evaluated: {some(unknown)}.")
@@ -162,7 +163,7 @@ def evaluate_on(
     inputs.reject(failed)
     files = [by_item[item] for item, _ in finished]
     if not any((~file.annotation.truth.difficult).any() for file in files):
-        raise InputError(f"No {subset} file with a box can be read.")
+        raise InputError(f"No {of_subset(subset, 'file')} with a box can be read.")
     run.ranks.first(lambda: _write_evaluation(task, finished, files, subset, inputs, run))
 
 
@@ -187,7 +188,7 @@ def _write_evaluation(
     _write_tables(task, run.out, finished)
     write_rows(run.out / "classes.csv", *scores.table())
     write_bad_files(run.out, inputs.skipped)
-    write_metrics(run.out, metrics, f"{len(files)} {subset} files")
+    write_metrics(run.out, metrics, f"{len(files)} {of_subset(subset, 'files')}")
     write_page(
         run.out / "report.html",
         "localization",

@@ -1,6 +1,5 @@
 """Train a localiser, fit its probabilities on held-out files, and test it."""
 
-import json
 import logging
 from collections import Counter
 from collections.abc import Sequence
@@ -24,15 +23,14 @@ from vidrec.data.split import (
     with_test_split,
 )
 from vidrec.errors import InputError, some
-from vidrec.io.files import write_text
 from vidrec.io.progress import progress
-from vidrec.io.tables import write_rows
 from vidrec.jobs.annotated import no_boxes, open_annotated
 from vidrec.jobs.checkpoint import load_as, save
 from vidrec.jobs.evaluate import keep_to_fold, select_subset
 from vidrec.jobs.examples import Chosen, Examples, choose_frames, find_proposals
 from vidrec.jobs.inputs import Inputs
 from vidrec.jobs.localize import concept_scores, evaluate_on, files_to_evaluate, uses_eleven_points
+from vidrec.jobs.results import write_validation
 from vidrec.jobs.run import Run, run_job
 from vidrec.jobs.settings import OnData
 from vidrec.localize import Localizer, LocalizerSettings, fit_localizer
@@ -286,14 +284,9 @@ def _unseen_by(concepts: Concepts | None, samples: list[Sample]) -> list[Sample]
 
 
 def _write(task: Localize, validation: dict[str, float], samples: list[Sample], out: Path) -> None:
-    write_text(out / "validation.json", json.dumps(validation, indent=2) + "\n")
     held = {name for name, _ in task.held_out.frames}
-    rows = [
-        (str(s.path), label, "val" if s.fingerprint in held else s.split, s.group or "")
-        for s in samples
-        for label in sorted(s.labels) or [""]
-    ]
-    write_rows(out / "split.csv", ["path", "label", "split", "group"], rows)
+    marked = (replace(s, split="val") if s.fingerprint in held else s for s in samples)
+    write_validation(out, validation, marked)
     save(task, out / "model.ckpt")  # last, as a run that resumes takes it for all three
 
 

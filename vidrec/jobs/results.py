@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from vidrec.io.files import is_picture, write_text
 from vidrec.io.tables import write_rows
 
 if TYPE_CHECKING:
+    from vidrec.data.samples import Sample
     from vidrec.tasks.concepts import Detection
 
 log = logging.getLogger(__name__)
@@ -53,3 +54,19 @@ def reject(errors: Sequence[BadFileError], skip_bad: bool) -> None:
 def write_metrics(out: Path, metrics: Mapping[str, float], measured_on: str) -> None:
     write_text(out / "metrics.json", json.dumps(metrics, indent=2) + "\n")
     print(f"On {measured_on}: {', '.join(f'{key} {value:.4g}' for key, value in metrics.items())}")
+
+
+def write_validation(out: Path, metrics: Mapping[str, float], samples: Iterable["Sample"]) -> None:
+    """A training run's figures on held-out data, and the part that each file was in."""
+    write_text(out / "validation.json", json.dumps(metrics, indent=2) + "\n")
+    rows = [
+        (str(sample.path), label, sample.split, sample.group or "")
+        for sample in samples
+        for label in sorted(sample.labels) or [""]
+    ]
+    write_rows(out / "split.csv", ["path", "label", "split", "group"], rows)
+
+
+def of_subset(subset: str, noun: str) -> str:
+    """As in "test files"; the subset ``all`` needs no word."""
+    return noun if subset == "all" else f"{subset} {noun}"

@@ -1,6 +1,5 @@
 """Train concept detectors, choose their decisions on validation data, and test them."""
 
-import json
 import logging
 from collections import Counter
 from collections.abc import Mapping
@@ -19,12 +18,11 @@ from vidrec.data.split import (
     with_test_split,
 )
 from vidrec.errors import InputError, some
-from vidrec.io.files import write_text
-from vidrec.io.tables import write_rows
 from vidrec.jobs.checkpoint import save
 from vidrec.jobs.evaluate import evaluate_on, select_subset
 from vidrec.jobs.inputs import Inputs
 from vidrec.jobs.members import Training, earlier_members, untrained_networks
+from vidrec.jobs.results import write_validation
 from vidrec.jobs.run import Run, run_job
 from vidrec.jobs.settings import TrainSettings
 from vidrec.ops.precision import choose_dtype
@@ -74,13 +72,7 @@ def _train(settings: TrainSettings, run: Run) -> None:
 
     def write() -> None:
         save(task, run.out / "model.ckpt")
-        write_text(run.out / "validation.json", json.dumps(validation, indent=2) + "\n")
-        rows = [
-            (str(sample.path), label, sample.split, sample.group or "")
-            for sample in inputs.usable(samples)
-            for label in sorted(sample.labels) or [""]
-        ]
-        write_rows(run.out / "split.csv", ["path", "label", "split", "group"], rows)
+        write_validation(run.out, validation, inputs.usable(samples))
 
     run.ranks.first(write)
     evaluate_on(task, evaluated, data.subset or "test", inputs, run)
